@@ -1,0 +1,1 @@
+"""The methods that MFCN is compared with, one to a file."""

@@ -1,0 +1,83 @@
+"""MATLAB's bicubic `imresize`, and separable filters in general, as banded matrix products."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+BLOCK = 64  # outputs per dense block: keeps the work linear in the image and the products efficient
+
+
+class Block(NamedTuple):
+    start: int
+    stop: int
+    matrix: Tensor
+
+
+def banded(taps: Tensor, weights: Tensor, dtype: torch.dtype, device: torch.device) -> list[Block]:
+    """The filter whose output `i` is the sum over `k` of `weights[i, k] * input[taps[i, k]]`."""
+    blocks = []
+    with torch.inference_mode(False):  # cached blocks also serve training
+        for some_taps, some_weights in zip(taps.split(BLOCK), weights.split(BLOCK), strict=True):
+            start, stop = int(some_taps.min()), int(some_taps.max()) + 1
+            matrix = torch.zeros(len(some_taps), stop - start, dtype=torch.float64)
+            blocks.append(Block(start, stop, matrix.scatter_add_(1, some_taps - start, some_weights).to(device, dtype)))
+    return blocks
+
+
+def filter_height(image: Tensor, blocks: list[Block]) -> Tensor:
+    planes = image.reshape(-1, *image.shape[-2:])
+    parts = [torch.bmm(m.expand(len(planes), -1, -1), planes[:, start:stop]) for start, stop, m in blocks]
+    return torch.cat(parts, 1).view(*image.shape[:-2], -1, image.shape[-1])
+
+
+def filter_width(image: Tensor, blocks: list[Block]) -> Tensor:
+    rows = image.reshape(-1, image.shape[-1])
+    return torch.cat([rows[:, start:stop] @ m.T for start, stop, m in blocks], 1).view(*image.shape[:-1], -1)
+
+
+def keys(distance: Tensor) -> Tensor:
+    """Keys' cubic with a = -0.5."""
+    d = distance.abs()
+    return torch.where(d <= 1, (1.5 * d - 2.5) * d * d + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2) * (d < 2)
+
+
+@functools.lru_cache(maxsize=256)
+def _bicubic(size: int, factor: float, dtype: torch.dtype, device: torch.device) -> list[Block]:
+    antialias = min(factor, 1.0)
+    centres = (torch.arange(math.ceil(size * factor - 1e-9), dtype=torch.float64) + 0.5) / factor - 0.5
+    reach = math.ceil(2 / antialias)
+    taps = centres.floor().long()[:, None] + torch.arange(1 - reach, reach + 1)
+    weights = keys((centres[:, None] - taps) * antialias)
+    taps = taps % (2 * size)
+    mirrored = torch.where(taps < size, taps, 2 * size - 1 - taps)
+    return banded(mirrored, weights / weights.sum(1, keepdim=True), dtype, device)
+
+
+def _filters(image: Tensor, factor: float) -> list[list[Block]]:
+    return [_bicubic(size, factor, image.dtype, image.device) for size in image.shape[-2:]]
+
+
+def resize(image: Tensor, factor: float) -> Tensor:
+    """Resize the last two axes of a float tensor, with no rounding."""
+    down, across = _filters(image, factor)
+    if factor > 1:  # the cheaper order, and the same result
+        return filter_height(filter_width(image, across), down)
+    return filter_width(filter_height(image, down), across)
+
+
+def quantise(image: Tensor) -> Tensor:
+    """Round half up to 8-bit levels."""
+    return (image + 0.5).floor_().clamp_(0, 255)
+
+
+def resize_8bit(image: Tensor, factor: float) -> Tensor:
+    """`imresize` on 8-bit data, which rounds after each pass, height first.
+
+    float32 is exact here at ×2, ×4 and ×8, whose weights are short binary fractions, and ×3 has no ties.
+    """
+    image = image.float()
+    down, across = _filters(image, factor)
+    return quantise(filter_width(quantise(filter_height(image, down)), across))

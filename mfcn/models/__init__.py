@@ -1,0 +1,1 @@
+"""What a network must offer, the MFCN network, and checkpoints."""

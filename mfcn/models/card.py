@@ -1,0 +1,66 @@
+"""What a checkpoint says about itself. Needs no torch."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from mfcn.support.errors import InputError
+from mfcn.support.settings import explain
+
+FORMAT = 1
+METADATA_KEY = "mfcn"
+FULL_BUDGET_PIXELS = 12_000 * 64 * 70**2
+
+
+class Budget(BaseModel):
+    recipe: str
+    steps: int
+    batch: int
+    patch: int  # side of a high-resolution patch
+    fine_tuned: bool = False
+
+    @property
+    def provisional(self) -> bool:
+        return self.steps * self.batch * self.patch**2 < FULL_BUDGET_PIXELS
+
+    def __str__(self) -> str:
+        start = "fine-tuned for " if self.fine_tuned else ""
+        return f"{start}{self.steps:,} steps of {self.batch} {self.patch}×{self.patch} patches, recipe {self.recipe}"
+
+
+class Training(BaseModel):
+    budget: Budget
+    settings: dict[str, Any]  # the recipe's values, the seed and the precision
+    device: str
+    seconds: float
+    images: dict[str, dict[str, str]]  # data set → image id → digest of its pixels
+
+
+class Card(BaseModel):
+    format: int = FORMAT
+    architecture: str  # a built-in name, or `file.py:factory` relative to the checkpoint
+    options: dict[str, Any] = {}
+    scales: list[int]
+    training: Training
+
+
+def read_card(path: Path) -> Card | None:
+    """None for a weights file that another tool wrote."""
+    if path.suffix.lower() != ".safetensors":
+        return None
+    try:
+        with safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get(METADATA_KEY)
+        if text is None:
+            return None
+        content = json.loads(text)
+        if content["format"] > FORMAT:
+            raise InputError(f"{path} has checkpoint format {content['format']}; upgrade mfcn-bench to read it.")
+        return Card.model_validate(content)
+    except ValidationError as error:
+        raise InputError(explain(error, path)) from error
+    except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error

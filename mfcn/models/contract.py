@@ -1,0 +1,59 @@
+"""The model contract.
+
+A network is a `torch.nn.Module` from N×3×h×w RGB in [0, 1] to the same at `scale` times the size. It departs
+from that by setting the attributes that `Contract` lists.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mfcn.imaging.resize import resize
+from mfcn.support.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Contract:
+    takes_luma: bool = False  # N×1 studio-range Y instead of RGB
+    takes_any_channels: bool = False  # treats each channel alone, however many there are
+    takes_bicubic: bool = False  # the bicubic enlargement instead of the small image
+    size_multiple: int = 1  # the input is padded to a multiple of this, and the output cut back
+    receptive_radius: int | None = None  # how far an output pixel looks, in pixels of the tensor it takes
+    traceable: bool = False  # `torch.fx` captures all that `forward` does, so engines may rewrite it
+
+    @classmethod
+    def of(cls, network: nn.Module) -> Self:
+        return cls(
+            **{field.name: getattr(network, field.name) for field in fields(cls) if hasattr(network, field.name)}
+        )
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.takes_luma else 3
+
+    def apply(self, network: nn.Module, low: Tensor, scale: int) -> Tensor:
+        """Enlarge `low`, which is in the network's colour space."""
+        image, growth = (resize(low, scale), 1) if self.takes_bicubic else (low, scale)
+        return self.call(network, image, growth)
+
+    def call(self, network: nn.Module, image: Tensor, growth: int) -> Tensor:
+        height, width = image.shape[-2:]
+        below, right = -height % self.size_multiple, -width % self.size_multiple
+        if below or right:
+            image = F.pad(image, (0, right, 0, below), "reflect" if below < height and right < width else "replicate")
+        output = network(image)
+        expected = (*image.shape[:2], image.shape[2] * growth, image.shape[3] * growth)
+        if not isinstance(output, torch.Tensor):
+            raise ModelError(f"returned a {type(output).__name__}, not a tensor")
+        if output.shape != expected:
+            raise ModelError(f"returned {_size(output.shape)} where {_size(expected)} was due")
+        return output[..., : height * growth, : width * growth].float()
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    if len(shape) != 4:
+        return f"a tensor of shape {tuple(shape)}"
+    return f"{shape[3]}×{shape[2]} pixels (batch {shape[0]}, {shape[1]} channels)"

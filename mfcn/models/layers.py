@@ -1,0 +1,80 @@
+"""Layers that several networks share."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mfcn.imaging.resize import keys
+from mfcn.support.errors import InputError
+
+GREY = 0.5  # subtracted on the way in, so that zero padding means mid-grey
+SLOPE = 0.05
+DECONV_KERNEL = {2: 4, 3: 5, 4: 8}
+
+
+class LumaNetwork(nn.Module):
+    takes_luma = True
+    traceable = True
+
+
+def leaky(x: Tensor) -> Tensor:
+    return F.leaky_relu(x, SLOPE)
+
+
+def conv(inputs: int, outputs: int, kernel: int = 3, *, gain: float = 1.0, pad: bool = True) -> nn.Conv2d:
+    """A convolution with He's initialisation, times `gain`."""
+    layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2 if pad else 0)
+    _initialise(layer, gain * math.sqrt(2 / (inputs * kernel**2)))
+    return layer
+
+
+def deconv(inputs: int, outputs: int, kernel: int, scale: int, padding: int, std: float) -> nn.ConvTranspose2d:
+    layer = nn.ConvTranspose2d(inputs, outputs, kernel, scale, padding, output_padding=(kernel - scale) % 2)
+    _initialise(layer, std)
+    return layer
+
+
+def _initialise(layer: nn.Conv2d | nn.ConvTranspose2d, std: float) -> None:
+    assert layer.bias is not None
+    nn.init.normal_(layer.weight, std=std)
+    nn.init.zeros_(layer.bias)
+
+
+class Enlarge(nn.Module):
+    """`resize` by a whole factor for one channel, as a convolution, which exports with free height and width."""
+
+    kernel: Tensor
+
+    def __init__(self, scale: int) -> None:
+        super().__init__()
+        self.scale = scale
+        centres = (torch.arange(scale, dtype=torch.float64) + 0.5) / scale - 0.5
+        phases = keys(centres[:, None] - torch.arange(-2, 3))
+        kernel = torch.einsum("ay,bx->abyx", phases, phases).reshape(scale**2, 1, 5, 5)
+        self.register_buffer("kernel", kernel.float(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.pad(x, (1, 1, 1, 1), mode="replicate")
+        x = torch.cat([x[:, :, 2:3], x, x[:, :, -3:-2]], 2)
+        x = torch.cat([x[..., 2:3], x, x[..., -3:-2]], 3)
+        if x.is_meta:  # autocast knows no such device
+            return F.pixel_shuffle(F.conv2d(x, self.kernel), self.scale)
+        with torch.autocast(x.device.type, enabled=False):  # the residual's base stays in float32
+            return F.pixel_shuffle(F.conv2d(x, self.kernel), self.scale)
+
+
+class Upsampler(nn.Module):
+    """A transposed convolution that leaves a one-pixel rim, then a 3×3 convolution that consumes it."""
+
+    def __init__(self, channels: int, scale: int) -> None:
+        super().__init__()
+        if scale not in DECONV_KERNEL:
+            raise InputError(f"The paper defines this network at ×2, ×3 and ×4, not ×{scale}.")
+        kernel = DECONV_KERNEL[scale]
+        self.deconv = deconv(channels, 32, kernel, scale, (kernel - scale) // 2 - 1, (4 * channels) ** -0.5)
+        self.output = conv(32, 1, gain=0.02, pad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(self.deconv(x))

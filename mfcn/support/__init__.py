@@ -1,0 +1,1 @@
+"""Errors, files, settings and progress: what every layer needs, without torch."""

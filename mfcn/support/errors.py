@@ -1,0 +1,48 @@
+"""The two kinds of failure that users see without a traceback."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """The call or its input was wrong (exit status 2)."""
+
+
+class ModelError(RuntimeError):
+    """A model could not do its work (exit status 1)."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    choices = list(valid)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"Unknown {kind} '{name}'.{hint} Valid: {listing(choices, 24)}.")
+
+
+def choose(kind: str, name: str, valid: Iterable[str]) -> str:
+    """The valid name that `name` spells, in any letter case."""
+    choices = list(valid)
+    for choice in choices:
+        if choice.casefold() == name.strip().casefold():
+            return choice
+    raise unknown(kind, name, choices)
+
+
+def listing(names: Sequence[str], most: int = 5) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, InputError | ModelError) else f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"This needs the '{extra}' extra ({error}). In a checkout of mfcn-bench: pip install \".[{extra}]\""
+        ) from error
