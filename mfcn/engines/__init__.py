@@ -1,0 +1,1 @@
+"""Running a network fast on a device, with the result of its plain form."""

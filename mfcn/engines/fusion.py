@@ -1,0 +1,138 @@
+"""One graph rewrite for every network: convolution, bias, skip and activation become a single kernel call."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, fx, nn
+
+from mfcn.engines.folding import Shuffle
+from mfcn.models.layers import Enlarge
+
+PIXEL_CHANNELS = 3
+
+
+@dataclass
+class Convolution:
+    """`leaky_relu(conv2d(x, weight, bias, padding) + skip, slope)`, where a slope of 1 means no activation."""
+
+    weight: Tensor
+    bias: Tensor | None
+    padding: tuple[int, int]
+    slope: float = 1.0
+    may_overwrite_skip: bool = False
+
+
+Kernel = Callable[[Convolution], nn.Module]  # the module is called with `x` and, if there is one, `skip`
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        return isinstance(module, Enlarge | Shuffle) or super().is_leaf_module(module, name)
+
+
+def _sole_user(node: fx.Node) -> fx.Node | None:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
+class _Rewrite:
+    def __init__(self, network: nn.Module, kernel: Kernel, dtype: torch.dtype) -> None:
+        self.traced = fx.GraphModule(network, _Tracer().trace(network))
+        self.graph, self.kernel, self.dtype = self.traced.graph, kernel, dtype
+        self.kernels: dict[tuple[object, ...], str] = {}
+
+    def layer(self, node: fx.Node) -> nn.Module | None:
+        return self.traced.get_submodule(str(node.target)) if node.op == "call_module" else None
+
+    def plain_convolution(self, node: fx.Node) -> nn.Conv2d | None:
+        layer = self.layer(node)
+        if type(layer) is not nn.Conv2d or layer._forward_pre_hooks or layer._forward_hooks:
+            return None
+        geometry = (layer.stride, layer.dilation, layer.groups, layer.padding_mode)
+        return layer if geometry == ((1, 1), (1, 1), 1, "zeros") and not isinstance(layer.padding, str) else None
+
+    def slope(self, node: fx.Node) -> float | None:
+        """The negative slope of an activation that kernels can absorb."""
+        layer = self.layer(node)
+        if type(layer) is nn.ReLU or (layer is None and node.target in ("relu", F.relu, torch.relu)):
+            return 0.0
+        if type(layer) is nn.LeakyReLU:
+            return layer.negative_slope
+        return cast(float, node.kwargs["negative_slope"]) if node.target is F.leaky_relu else None
+
+    def is_features(self, node: object, channels: int) -> bool:
+        """Whether `node` is a map of `channels` made by convolutions, and so needs no broadcasting."""
+        return isinstance(node, fx.Node) and node.meta.get("channels") == channels
+
+    def emit(self, name: object, convolution: Convolution, x: fx.Node, skip: fx.Node | None) -> fx.Node:
+        key = (name, convolution.slope, convolution.may_overwrite_skip, convolution.weight.dtype)
+        if key not in self.kernels:  # a recursive network packs its weights once
+            self.kernels[key] = f"kernel_{len(self.kernels)}"
+            self.traced.add_submodule(self.kernels[key], self.kernel(convolution))
+        node = self.graph.call_module(self.kernels[key], (x,) if skip is None else (x, skip))
+        node.meta["channels"] = len(convolution.weight)
+        return node
+
+    def concatenated(self, source: fx.Node, layer: nn.Conv2d) -> list[fx.Node]:
+        """The parts of a concatenation that only this 1×1 convolution reads, or else its input whole."""
+        if source.target is torch.cat and len(source.users) == 1 and layer.kernel_size == (1, 1):
+            parts = cast(list[fx.Node], source.args[0])
+            axis = source.args[1] if len(source.args) > 1 else source.kwargs.get("dim")
+            if axis == 1 and isinstance(parts, list | tuple) and all("channels" in part.meta for part in parts):
+                return list(parts)
+        return [source]
+
+    def fuse(self, node: fx.Node, layer: nn.Conv2d, is_last: bool) -> None:
+        absorbed, skip, slope = [node], None, 1.0
+        if (user := _sole_user(node)) and user.target is operator.add:
+            other = user.args[1] if user.args[0] is node else user.args[0]
+            if other is not node and self.is_features(other, layer.out_channels):
+                assert isinstance(other, fx.Node)
+                absorbed, skip = [node, user], other
+        if (user := _sole_user(absorbed[-1])) and (found := self.slope(user)) is not None:
+            absorbed, slope = [*absorbed, user], found
+
+        # Layers that read or write pixels stay in float32: half precision would round the picture itself.
+        dtype = torch.float32 if is_last or layer.in_channels <= PIXEL_CHANNELS else self.dtype
+        source = node.all_input_nodes[0]
+        parts = [source] if skip else self.concatenated(source, layer)
+        widths = [part.meta["channels"] for part in parts] if len(parts) > 1 else [layer.in_channels]
+        padding = (int(layer.padding[0]), int(layer.padding[1]))
+        result = skip
+        for index, (part, weight) in enumerate(zip(parts, layer.weight.detach().split(widths, 1), strict=True)):
+            is_final = index == len(parts) - 1
+            bias = layer.bias.detach().to(dtype) if is_final and layer.bias is not None else None
+            convolution = Convolution(weight.to(dtype), bias, padding, slope if is_final else 1.0, index > 0)
+            # Each part is added in as soon as it exists, so that it need not be kept.
+            ready = absorbed[-1] if is_final else max(part, result or part)
+            with self.graph.inserting_after(ready):
+                result = self.emit((node.target, index, len(parts)), convolution, part, result)
+        assert result is not None
+        absorbed[-1].replace_all_uses_with(result)
+        for stale in [*reversed(absorbed), *([source] if len(parts) > 1 else [])]:
+            self.graph.erase_node(stale)
+
+    def run(self) -> fx.GraphModule:
+        nodes = list(self.graph.nodes)
+        convolutions = [node for node in nodes if self.plain_convolution(node)]
+        for node in nodes:
+            inputs = node.all_input_nodes
+            if node._erased:
+                continue
+            if layer := self.plain_convolution(node):
+                self.fuse(node, layer, node is convolutions[-1])
+            elif node.target is operator.add or self.slope(node) is not None:
+                channels = inputs[0].meta.get("channels")
+                if channels and all(self.is_features(other, channels) for other in inputs):
+                    node.meta["channels"] = channels
+        self.traced.delete_all_unused_submodules()
+        self.traced.recompile()
+        return self.traced
+
+
+def fuse(network: nn.Module, kernel: Kernel, dtype: torch.dtype) -> nn.Module:
+    """An inference-only form of a traceable network, whose hidden layers compute in `dtype`."""
+    return _Rewrite(network, kernel, dtype).run()

@@ -1,0 +1,133 @@
+"""A network made ready to enlarge images, within the device's memory."""
+
+import functools
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mfcn.engines.compile import compile_network
+from mfcn.engines.runtime import Runtime, exact_float32
+from mfcn.engines.tiles import tiles
+from mfcn.imaging.colour import luma, with_luma
+from mfcn.imaging.resize import resize
+from mfcn.imaging.values import Stretch
+from mfcn.models.contract import Contract
+from mfcn.support.errors import ModelError
+
+BICUBIC_RADIUS = 2
+LARGEST_MEASURED_RADIUS = 64
+SMALLEST_TILE = 8
+BATCH_PIXELS = {"cpu": 1 << 14, "mps": 1 << 20, "cuda": 1 << 22}  # of the tensor that the network takes
+WHOLE_PIXELS = 1 << 20  # larger inputs are tiled where that is known to change nothing
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+
+
+class Model:
+    def __init__(self, network: nn.Module, scale: int, runtime: Runtime, *, ensemble: bool = False) -> None:
+        self.network, self.scale, self.runtime, self.ensemble = network, scale, runtime, ensemble
+        self.contract = Contract.of(network)
+        self.compiled = compile_network(network, runtime)
+        self.growth = scale if self.contract.takes_bicubic else 1
+        self.batch_pixels = BATCH_PIXELS[runtime.device.type] // self.growth**2
+        self.tile = None if self.contract.receptive_radius is None else math.isqrt(WHOLE_PIXELS) // self.growth
+        if self.contract.takes_any_channels:
+            self.batch_pixels = WHOLE_PIXELS
+        self.tiled_inexactly = False
+
+    @functools.cached_property
+    def radius(self) -> int:
+        """How many input pixels of margin a tile needs."""
+        declared, multiple = self.contract.receptive_radius, self.contract.size_multiple
+        if declared is None:
+            radius = self._measured_radius()
+        else:
+            radius = math.ceil(declared / self.growth) + BICUBIC_RADIUS * self.contract.takes_bicubic
+        return math.ceil(max(radius, BICUBIC_RADIUS) / multiple) * multiple
+
+    @torch.inference_mode()
+    def _measured_radius(self) -> int:
+        """How far a bright corner changes the output, up to the limit that networks with global layers reach."""
+        side = LARGEST_MEASURED_RADIUS + SMALLEST_TILE
+        noise = torch.rand(1, self.contract.channels, side, side, generator=torch.Generator().manual_seed(0))
+        lit = noise.clone()
+        lit[..., :SMALLEST_TILE, :SMALLEST_TILE] = 100
+        try:
+            before, after = (self._once(image.to(self.runtime.device)) for image in (noise, lit))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            return SMALLEST_TILE
+        changed = (before != after).nonzero()[:, 2:]
+        return int(changed.max()) // self.scale + 1 - SMALLEST_TILE if len(changed) else 0
+
+    def _once(self, low: Tensor) -> Tensor:
+        # A copy, since a network may write to its input and other models need it too.
+        return self.contract.apply(self.compiled, low if self.contract.takes_any_channels else low.clone(), self.scale)
+
+    def _averaged(self, low: Tensor) -> Tensor:
+        if not self.ensemble:
+            return self._once(low)
+        total = torch.zeros((), device=low.device)
+        for turns in range(4):
+            turned = low.rot90(turns, (2, 3))
+            both = self._once(turned.contiguous()) + self._once(turned.flip(3).contiguous()).flip(3)
+            total = total + both.rot90(-turns, (2, 3))
+        return total / 8
+
+    def _tiled(self, low: Tensor, side: int) -> Tensor:
+        height, width = low.shape[-2:]
+        output = low.new_empty(*low.shape[:2], height * self.scale, width * self.scale)
+        self.tiled_inexactly = self.contract.receptive_radius is None
+        for tile in tiles(height, width, side):
+            outer = tile.grown(self.radius, height, width)
+            enlarged = self._averaged(low[..., *outer.slices])
+            output[..., *tile.scaled(self.scale).slices] = enlarged[..., *tile.within(outer).scaled(self.scale).slices]
+        return output
+
+    def _within_memory(self, low: Tensor) -> Tensor:
+        pixels = low.shape[2] * low.shape[3]
+        while True:
+            count = min(max(self.batch_pixels // pixels, 1), len(low))
+            side = self.tile if self.tile and pixels > self.tile**2 else None
+            try:
+                parts = [self._tiled(part, side) if side else self._averaged(part) for part in low.split(count)]
+                return parts[0] if len(parts) == 1 else torch.cat(parts)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                smaller = (side or math.isqrt(pixels)) // 2 // SMALLEST_TILE * SMALLEST_TILE
+                if count > 1:
+                    self.batch_pixels = count // 2 * pixels
+                elif smaller:
+                    self.tile = smaller
+                else:
+                    raise ModelError(f"ran out of memory even on tiles of {SMALLEST_TILE} pixels") from error
+
+    @torch.inference_mode()
+    def enlarge_planes(self, low: Tensor) -> Tensor:
+        """N×1×h×w on the scale of luma in [0, 1]. An RGB network sees them as grey."""
+        with exact_float32():
+            if self.contract.takes_luma or self.contract.takes_any_channels:
+                return self._within_memory(low)
+            return self._within_memory(low.expand(-1, 3, -1, -1)).mean(1, keepdim=True)
+
+    @torch.inference_mode()
+    def enlarge_rgb(self, low: Tensor) -> Tensor:
+        """N×3×h×w in 0..255, not yet rounded. A luma network enlarges Y, and bicubic the chroma."""
+        low = low.float()
+        with exact_float32():
+            if self.contract.takes_any_channels:
+                return self._within_memory(low)
+            if self.contract.takes_luma:
+                return with_luma(resize(low, self.scale), self._within_memory(luma(low) / 255) * 255)
+            return self._within_memory(low / 255) * 255
+
+    def enlarge_band(self, band: np.ndarray, stretch: Stretch) -> np.ndarray:
+        """One band of any type, in its own units, as float64."""
+        low = torch.from_numpy(stretch.forward(band))[None, None].to(self.runtime.device)
+        return stretch.back(self.enlarge_planes(low)[0, 0].cpu().numpy())

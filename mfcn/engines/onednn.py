@@ -1,0 +1,52 @@
+"""The fused convolution on a CPU, through the oneDNN operators that torch's own compiler uses."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mfcn.engines.fusion import Convolution
+
+
+def is_available(dtype: torch.dtype) -> bool:
+    if not torch.backends.mkldnn.is_available() or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return False
+    if dtype == torch.float16:
+        return bool(torch.ops.mkldnn._is_mkldnn_fp16_supported())
+    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def has_native_bfloat16() -> bool:
+    """Elsewhere oneDNN emulates it, more slowly than float32."""
+    return is_available(torch.bfloat16) and torch.cpu._is_avx512_bf16_supported()
+
+
+class OneDnnConvolution(nn.Module):
+    def __init__(self, convolution: Convolution) -> None:
+        super().__init__()
+        self.dtype, self.bias = convolution.weight.dtype, convolution.bias
+        self.in_place = convolution.may_overwrite_skip
+        self.geometry = (list(convolution.padding), [1, 1], [1, 1], 1)
+        slope = convolution.slope
+        self.activation = ("none", []) if slope == 1 else ("relu", []) if slope == 0 else ("leaky_relu", [slope])
+        typical_input = [1, convolution.weight.shape[1], 128, 128]
+        weight = convolution.weight.contiguous(memory_format=torch.channels_last)
+        self.weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, typical_input)
+
+    def _laid_out(self, x: Tensor) -> Tensor:
+        if x.shape[1] == 1:  # one channel fits both layouts, and oneDNN would choose the slow one
+            count, _, height, width = x.shape
+            return x.to(self.dtype).contiguous().view(count, height, width, 1).permute(0, 3, 1, 2)
+        return x.to(self.dtype).contiguous(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
+        operators, (name, scalars) = torch.ops.mkldnn, self.activation
+        shared = (self.weight, self.bias, *self.geometry)
+        if skip is None:
+            return operators._convolution_pointwise(self._laid_out(x), *shared, name, scalars, "")
+        x, skip = self._laid_out(x), self._laid_out(skip)
+        after: tuple[object, ...] = ("add", None, "relu" if name == "relu" else None, [], None)
+        if self.in_place:
+            output = operators._convolution_pointwise_.binary(skip, x, *shared, *after)
+        else:
+            output = operators._convolution_pointwise.binary(x, skip, *shared, *after)
+        return F.leaky_relu_(output, *scalars) if scalars else output  # only ReLU fuses after a sum

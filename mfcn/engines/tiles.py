@@ -1,0 +1,35 @@
+"""Cutting an image into tiles whose margins hide the seams."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def area(self) -> int:
+        return (self.bottom - self.top) * (self.right - self.left)
+
+    def grown(self, margin: int, height: int, width: int) -> "Box":
+        top, left = max(self.top - margin, 0), max(self.left - margin, 0)
+        return Box(top, left, min(self.bottom + margin, height), min(self.right + margin, width))
+
+    def within(self, outer: "Box") -> "Box":
+        return Box(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
+
+    def scaled(self, scale: int) -> "Box":
+        return Box(*(edge * scale for edge in self))
+
+
+def tiles(height: int, width: int, side: int) -> Iterator[Box]:
+    for top in range(0, height, side):
+        for left in range(0, width, side):
+            yield Box(top, left, min(top + side, height), min(left + side, width))
