@@ -1,0 +1,150 @@
+"""A data set ready to read: its images by id, in order."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from mfcn.bench.data.catalogue import Entry, read_ids
+from mfcn.bench.data.names import Finder, Pairing, index_images, only, scale_folders
+from mfcn.bench.data.scenes import cut_scene
+from mfcn.bench.experiment import DatasetSpec
+from mfcn.imaging.pictures import Picture, read_picture
+from mfcn.support.errors import InputError, choose, listing, unknown
+from mfcn.support.files import digest
+from mfcn.support.threads import map_ahead
+
+SHARD_VALUES = 3 * 128 * 256**2  # what is held decoded at once, and the unit of saved and shared work
+DECODE_AHEAD = 16
+
+
+@dataclass
+class Image:
+    id: str
+    picture: Picture
+    digest: str
+
+
+@dataclass
+class Dataset:
+    label: str
+    entry: Entry
+    files: dict[str, list[Path]]  # all that the folder holds, since a figure may lie outside the split
+    ids: list[str]
+    name: str | None = None  # in the catalogue
+    expected_digest: str | None = None
+    windows: dict[str, Window] = field(default_factory=dict)
+    low: dict[int, dict[str, Path]] | None = None  # scale → id → file, for paired data
+    peak: float | None = None
+
+    def read(self, image: str) -> Image:
+        picture = read_picture(only(image, self.files[image]), self.windows.get(image))
+        return Image(image, picture, picture.digest())
+
+    def images(self, ids: Sequence[str] | None = None) -> Iterator[Image]:
+        """Decoded in threads, ahead of their use."""
+        return map_ahead(self.read, self.ids if ids is None else ids, DECODE_AHEAD, min(os.cpu_count() or 1, 8))
+
+    def shards(self) -> Iterator[list[Image]]:
+        shard: list[Image] = []
+        values = 0
+        for image in self.images():
+            shard.append(image)
+            if (values := values + image.picture.pixels.size) >= SHARD_VALUES:
+                yield shard
+                shard, values = [], 0
+        if shard:
+            yield shard
+
+    def scales(self, wanted: Sequence[int]) -> list[int]:
+        return [scale for scale in wanted if self.low is None or scale in self.low]
+
+    def stated_peak(self) -> float:
+        """As given; else the top of the fewest bits that hold the integers, or the largest float."""
+        if self.peak is None:
+            largest, is_float = 0.0, False
+            for image in self.images():
+                pixels, visible = image.picture.pixels, image.picture.visible()
+                values = pixels if visible is None else pixels[:, visible]
+                largest = max(largest, float(np.abs(values, dtype=np.float64).max(initial=0)))
+                is_float |= pixels.dtype.kind == "f"
+            self.peak = (largest or 1.0) if is_float else 2.0 ** max(int(largest).bit_length(), 8) - 1
+        return self.peak
+
+
+def content_digest(digests: dict[str, str]) -> str:
+    return digest(*digests.items())
+
+
+def _listed(files: dict[str, list[Path]], split: Path | None, folder: Path) -> list[str]:
+    if split is None:
+        ids = list(files)
+    else:
+        finder = Finder(files)
+        found = {typed: finder.find(typed) for typed in read_ids(split)}
+        if absent := [typed for typed, image in found.items() if image is None]:
+            raise InputError(f"{folder} lacks {len(absent)} of the images in {split.name}: {listing(absent)}.")
+        ids = sorted(set(filter(None, found.values())))
+    if not ids:
+        raise InputError(f"{split or folder} has no images (PNG, JPEG, WebP, BMP or TIFF).")
+    return ids
+
+
+def _paired(dataset: Dataset, folder: Path) -> dict[int, dict[str, Path]]:
+    if not folder.is_dir():
+        raise InputError(f"The low-resolution folder {folder} is not there.")
+    folder, by_scale = scale_folders(folder, dataset.label)
+    if by_scale:
+        return {scale: Pairing(subfolder, dataset.ids).at(scale) for scale, subfolder in by_scale.items()}
+    pairing = Pairing(folder, dataset.ids)
+    if tagged := pairing.tagged_scales:
+        return {scale: pairing.at(scale) for scale in tagged}
+    files, first = pairing.at(0), dataset.ids[0]
+    scale = round(dataset.read(first).picture.pixels.shape[2] / read_picture(files[first]).pixels.shape[2])
+    return {scale: files}
+
+
+def _named(spec: DatasetSpec, name: str, entry: Entry) -> Dataset:
+    typed = spec.source.partition(":")[2]
+    split_name = choose(f"split of {name}", typed, entry.splits) if typed else entry.default_split
+    split = entry.splits[split_name] if split_name else None
+    if not entry.folder.is_dir():
+        from mfcn.bench.data.download import ensure_present
+
+        ensure_present(name, entry)
+    files = index_images(entry.folder)
+    ids = _listed(files, spec.split or (split.ids if split else None), entry.folder)
+    label = spec.label or (name if split_name == entry.default_split else f"{name}:{split_name}")
+    title = spec.label or (entry.title or name) + ("" if label == name else f" ({split_name})")
+    expected = split.pixels if split and not spec.split else None
+    return Dataset(label, entry.model_copy(update={"title": title}), files, ids, name, expected)
+
+
+def _unnamed(spec: DatasetSpec, path: Path) -> Dataset:
+    label = spec.label or (path.resolve().name if path.is_dir() else path.stem)
+    entry = Entry(root=str(path), title=label)
+    if path.is_dir():
+        files = index_images(path)
+        return Dataset(label, entry, files, _listed(files, spec.split, path))
+    windows = cut_scene(path, spec.tiles)
+    entry.note = f"Tiles cut from the scene {path.name}."
+    return Dataset(label, entry, {image: [path] for image in windows}, list(windows), windows=windows)
+
+
+def open_dataset(spec: DatasetSpec, catalogue: dict[str, Entry]) -> Dataset:
+    name, path = spec.source.partition(":")[0].lower(), spec.locate(spec.source)
+    if name in catalogue:
+        dataset = _named(spec, name, catalogue[name])
+    elif path.exists():
+        dataset = _unnamed(spec, path)
+    else:
+        raise InputError(f"{unknown('data set', spec.source, catalogue)} Nor is {path} a folder or a file.")
+    dataset.peak = spec.peak or dataset.entry.peak
+    if spec.low:
+        dataset.low = _paired(dataset, spec.locate(spec.low))
+    elif dataset.entry.low:
+        dataset.low = _paired(dataset, dataset.entry.locate(dataset.entry.low))
+    return dataset

@@ -1,0 +1,50 @@
+"""Which image and which part of it a figure shows. Only ground truth has a say, so no model is favoured."""
+
+import numpy as np
+
+from mfcn.bench.data.dataset import Dataset
+from mfcn.bench.experiment import FigureSpec
+from mfcn.bench.results import Rectangle
+from mfcn.imaging.pictures import Picture
+from mfcn.imaging.values import fill_gaps
+
+CANDIDATES = 24
+BOX_SIDE = 48
+IMAGE_RULE = (
+    f"Of up to {CANDIDATES} images spaced evenly through the set, each scale takes the next with the strongest edges."
+)
+BOX_RULE = "The box is the square with the strongest edges, by the image's own squared gradients."
+
+
+def _edges(picture: Picture) -> np.ndarray:
+    visible = picture.visible()
+    grey = (picture.pixels if visible is None else fill_gaps(picture.pixels, visible)).mean(0)
+    energy = np.diff(grey, axis=0)[:, :-1] ** 2 + np.diff(grey, axis=1)[:-1] ** 2
+    return energy if visible is None else energy * visible[:-1, :-1]
+
+
+def choose_figures(dataset: Dataset, scales: list[int]) -> list[FigureSpec]:
+    places = np.unique(np.linspace(0, len(dataset.ids) - 1, CANDIDATES, dtype=int))
+    images = dataset.images([dataset.ids[place] for place in places])
+    ranked = sorted((-float(_edges(image.picture).mean()), image.id) for image in images)
+    return [FigureSpec(image=ranked[index % len(ranked)][1], scale=scale) for index, scale in enumerate(scales)]
+
+
+def choose_box(picture: Picture, size: tuple[int, int], side: int = BOX_SIDE, margin: int = 8) -> Rectangle:
+    """The margin keeps the box clear of the border that scoring crops and shaves."""
+    energy = _edges(picture)[margin:-margin, margin:-margin]
+    if min(energy.shape) < side:
+        return 0, 0, min(side, size[0]), min(side, size[1])
+    sums = np.pad(energy.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
+    totals = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
+    top, left = np.unravel_index(totals.argmax(), totals.shape)
+    return int(left) + margin, int(top) + margin, side, side
+
+
+def window_around(box: Rectangle, size: tuple[int, int], side: int) -> Rectangle:
+    """The part of the image that the viewer gets: at least the box, and up to `side` pixels each way."""
+    left, top, box_width, box_height = box
+    width, height = min(max(side, box_width), size[0]), min(max(side, box_height), size[1])
+    left = min(max(left - (width - box_width) // 2, 0), size[0] - width)
+    top = min(max(top - (height - box_height) // 2, 0), size[1] - height)
+    return left, top, width, height

@@ -1,0 +1,139 @@
+"""Scoring a data set shard by shard, so that memory does not grow with it."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mfcn.bench.data.dataset import Image, content_digest
+from mfcn.bench.results import Case
+from mfcn.bench.running.plan import Entrant, Section
+from mfcn.bench.running.store import Store
+from mfcn.bench.running.worker import Outcome, Part, Task
+from mfcn.bench.scoring.inputs import Batch, prepare
+from mfcn.bench.scoring.protocols import Bands
+from mfcn.imaging.pictures import Picture, encode_picture, lossless_suffix, read_picture
+from mfcn.support.errors import InputError, listing
+from mfcn.support.files import digest, digest_files, file_name, write_file
+from mfcn.support.progress import Bar
+from mfcn.support.threads import map_ahead
+
+
+def _ahead(shards: Iterator[list[Image]]) -> Iterator[list[Image]]:
+    """The next shard is decoded while this one is scored."""
+    return itertools.takewhile(bool, map_ahead(lambda _: next(shards, list[Image]()), itertools.count(), ahead=1))
+
+
+class Scoring:
+    """Hands out a section's tasks, and turns their outcomes into finished cases."""
+
+    def __init__(
+        self, section: Section, store: Store, save_images: bool, bar: Bar, done: Callable[[Case], None]
+    ) -> None:
+        self.section, self.store, self.save_images, self.bar, self.done = section, store, save_images, bar, done
+        self.reused = 0
+        self._position = {image: index for index, image in enumerate(section.dataset.ids)}
+        self._digests: dict[str, str] = {}
+        self._low_digests: dict[str, str] = {}
+        self._ids_by_shape: dict[tuple[int, ...], list[str]] = defaultdict(list)
+        self._waiting: dict[str, Entrant] = {}
+        self._received: Counter[str] = Counter()
+        self._columns: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+
+    def typical_image(self) -> str:
+        """The first of the commonest size."""
+        return max(self._ids_by_shape.values(), key=len)[0]
+
+    def _look_over(self, shard: list[Image]) -> None:
+        dataset, record = self.section.dataset, self.section.record
+        for image in shard:
+            self._digests[image.id] = image.digest
+            self._ids_by_shape[image.picture.pixels.shape].append(image.id)
+            if dataset.low:
+                lows = [read_picture(files[image.id]).digest() for _, files in sorted(dataset.low.items())]
+                self._low_digests[image.id] = digest(*lows)
+        bands = {shape[0]: ids[0] for shape, ids in self._ids_by_shape.items()}
+        if isinstance(self.section.protocol, Bands) and len(bands) > 1:
+            told = [f"{image} has {count}" for count, image in bands.items()]
+            raise InputError(f"The images of {dataset.label} differ in their number of bands: {listing(told)}.")
+        if len(self._digests) == len(dataset.ids):
+            record.digest = content_digest({image: self._identity(image) for image in dataset.ids})
+            if dataset.expected_digest not in (None, content_digest(self._digests)):
+                record.notices.append(
+                    "These pixels differ from the copy behind the reference results, so scores may differ slightly."
+                )
+
+    def _identity(self, image: str) -> str:
+        return self._digests[image] + self._low_digests.get(image, "")
+
+    def _stored(self, key: str) -> Part | None:
+        part = self.store.get(key, Part)
+        if part and self.save_images:
+            files = {self.store.folder / name: content for name, content in part.saved.items()}
+            is_intact = files and all(path.exists() and digest_files([path]) == files[path] for path in files)
+            return part if is_intact else None
+        return part
+
+    def tasks(self, device: torch.device) -> Iterator[Task]:
+        section, dataset = self.section, self.section.dataset
+        for shard in _ahead(dataset.shards()):
+            self._look_over(shard)
+            data = digest(*((image.id, self._identity(image.id)) for image in shard))
+            for scale in sorted({entrant.case.scale for entrant in section.entrants}):
+                batches: list[Batch] = []
+                for entrant in section.at(scale):
+                    key = self.store.key("scores", entrant.subject, entrant.case.name, data)
+                    self._waiting[key] = entrant
+                    self.bar.show(entrant.case.name)
+                    if part := self._stored(key):
+                        self.reused += 1
+                        self.bar.advance(len(shard))
+                        self._add(self._waiting.pop(key), part)
+                    else:
+                        paired = dataset.low[scale] if dataset.low else None
+                        batches = batches or prepare(shard, section.protocol, scale, device, paired)
+                        yield Task(key, entrant.subject, batches, keep_pictures=self.save_images)
+
+    def _save_picture(self, case: Case, image: str, picture: Picture) -> tuple[str, str]:
+        suffix = lossless_suffix(picture.pixels)
+        name = Path("images", file_name(case.dataset), f"x{case.scale}", file_name(case.model), image + suffix)
+        write_file(self.store.folder / name, content := encode_picture(picture, suffix))
+        return name.as_posix(), digest(digest(content))
+
+    def receive(self, outcome: Outcome) -> None:
+        entrant = self._waiting.pop(outcome.key)
+        if outcome.part is not None:
+            saving = map_ahead(lambda item: self._save_picture(entrant.case, *item), outcome.pictures.items(), 8, 4)
+            outcome.part.saved = dict(saving)
+            self.store.put(outcome.key, outcome.part)
+            self._add(entrant, outcome.part)
+        elif entrant.case.status != "failed":
+            entrant.fail(outcome.error or "")
+            self.done(entrant.case)
+
+    def _add(self, entrant: Entrant, part: Part) -> None:
+        case, total = entrant.case, len(self._position)
+        columns = self._columns[case.name]
+        for image, scores in part.scores.items():
+            for metric, value in scores.items():
+                if metric not in columns:
+                    columns[metric] = np.empty(total)
+                columns[metric][self._position[image]] = value
+        case.notices += [notice for notice in part.notices if notice not in case.notices]
+        if part.environment and part.environment not in case.environments:
+            case.environments.append(part.environment)
+        self._received[case.name] += len(part.scores)
+        if self._received[case.name] == total:
+            case.scores = {metric: column.tolist() for metric, column in self._columns.pop(case.name).items()}
+            case.status, case.seen = "ok", self._seen(entrant)
+            self.done(case)
+
+    def _seen(self, entrant: Entrant) -> list[str]:
+        """By pixels, and within a named set by id too, since another copy of an image may differ slightly."""
+        trained = entrant.loaded.card.training.images if entrant.loaded and entrant.loaded.card else {}
+        pixels = {content for images in trained.values() for content in images.values()}
+        ids = trained.get(self.section.dataset.name or "", {})
+        return [image for image, content in self._digests.items() if content in pixels or image in ids]

@@ -1,0 +1,105 @@
+"""Scoring one model, or one folder of outputs, on prepared inputs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mfcn.bench.scoring.inputs import Batch, as_picture, size_text
+from mfcn.bench.scoring.protocols import Protocol
+from mfcn.engines.model import Model
+from mfcn.engines.runtime import exact_float32
+from mfcn.imaging.pictures import Picture, read_picture
+from mfcn.support.errors import InputError, ModelError, describe, listing
+
+Producer = Callable[[Batch], Tensor]
+MEAN_LIMIT_DB, IMAGE_LIMIT_DB = 0.005, 0.02
+PRECISION_PROBES = 4
+
+
+@dataclass
+class Scored:
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)  # image → metric → value
+    pictures: dict[str, Picture] = field(default_factory=dict)
+
+
+def from_model(model: Model, protocol: Protocol) -> Producer:
+    def produce(batch: Batch) -> Tensor:
+        try:
+            output = protocol.enlarge(model, batch.low)
+        except Exception as error:
+            raise ModelError(f"{describe(error)} (on {listing(batch.ids, 2)})") from error
+        finite = output.sum((1, 2, 3)).isfinite().tolist()
+        if broken := [image for image, is_finite in zip(batch.ids, finite, strict=True) if not is_finite]:
+            raise ModelError(f"gave NaN or infinity on {listing(broken)}")
+        return protocol.as_saved(output, batch.dtype)
+
+    return produce
+
+
+def from_files(files: Mapping[str, Path], protocol: Protocol) -> Producer:
+    def read(image: str, batch: Batch) -> Tensor:
+        path = files[image]
+        picture = read_picture(path)
+        if picture.pixels.dtype != batch.dtype and "f" not in (picture.pixels.dtype.kind, batch.dtype.kind):
+            raise InputError(f"{path} holds {picture.pixels.dtype}, and its ground truth {batch.dtype}.")
+        pixels = protocol.pixels(Picture(picture.pixels), str(path))
+        if pixels.shape != batch.truth.shape[1:]:
+            raise InputError(
+                f"{path} is {size_text(pixels)} with {len(pixels)} bands, where {size_text(batch.truth)} with "
+                f"{batch.truth.shape[1]} was due. `mfcn datasets export` writes inputs of the right size."
+            )
+        return pixels
+
+    def produce(batch: Batch) -> Tensor:
+        output = torch.stack([read(image, batch) for image in batch.ids]).to(batch.truth.device).float()
+        output = output if batch.valid is None else output.where(batch.valid | output.isfinite(), batch.truth)
+        if not output.isfinite().all():
+            raise InputError(f"There is NaN or infinity in the output for one of {listing(batch.ids)}.")
+        return output
+
+    return produce
+
+
+@torch.inference_mode()
+def score_batches(
+    produce: Producer,
+    batches: Sequence[Batch],
+    protocol: Protocol,
+    scale: int,
+    device: torch.device,
+    *,
+    keep_pictures: bool = False,
+    advance: Callable[[int], None] = lambda count: None,
+) -> Scored:
+    scored = Scored()
+    for step in (step for batch in batches for step in batch.steps(device)):
+        output = produce(step)
+        with exact_float32():
+            values = {name: v.tolist() for name, v in protocol.score(step.truth, output, scale, step.valid).items()}
+        for index, image in enumerate(step.ids):
+            scored.scores[image] = {name: column[index] for name, column in values.items()}
+            if keep_pictures:
+                scored.pictures[image] = as_picture(output[index], step.dtype)
+        advance(len(step.ids))
+    return scored
+
+
+def require_precision(scored: Scored, exact: Model, batches: Sequence[Batch], protocol: Protocol, name: str) -> None:
+    """Score again in float32 the images that rounding hurts most, and a spread of the rest."""
+    ranked = sorted(scored.scores, key=lambda image: -scored.scores[image]["psnr"])
+    spread = [ranked[index] for index in np.unique(np.linspace(0, len(ranked) - 1, PRECISION_PROBES, dtype=int))]
+    device = exact.runtime.device
+    probes = [b.part(i, i + 1, device) for b in batches for i, image in enumerate(b.ids) if image in spread]
+    again = score_batches(from_model(exact, protocol), probes, protocol, exact.scale, device).scores
+    pairs = [(scored.scores[image]["psnr"], again[image]["psnr"]) for image in spread]
+    gaps = np.array([0 if fast == plain else fast - plain for fast, plain in pairs])
+    typical = np.mean(gaps if len(spread) == len(ranked) else gaps[1:])  # the first is the extreme, not a sample
+    if np.abs(gaps).max() > IMAGE_LIMIT_DB or abs(typical) > MEAN_LIMIT_DB:
+        raise ModelError(
+            f"{name} is refused: it moves PSNR by {typical:+.4f} dB on average and up to {np.abs(gaps).max():.4f} dB, "
+            f"past the limits of {MEAN_LIMIT_DB} and {IMAGE_LIMIT_DB}. Use fp32."
+        )

@@ -1,0 +1,174 @@
+"""From what the user named to a network with its weights."""
+
+import inspect
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from mfcn.bench.experiment import ModelSpec
+from mfcn.bench.sources.basicsr import read_options
+from mfcn.bench.sources.factory import Factory, parse_factory
+from mfcn.bench.sources.onnx import OnnxNetwork
+from mfcn.bench.sources.spandrel import SpandrelNetwork
+from mfcn.bench.sources.zoo import SCALES, ZOO
+from mfcn.models.card import Card, read_card
+from mfcn.models.contract import Contract
+from mfcn.models.weights import WrongShapeError, load_weights
+from mfcn.support.errors import InputError, unknown
+from mfcn.support.files import PACKAGE, digest, digest_files
+
+ANY_SCALE = range(2, 9)
+
+
+@dataclass
+class Loaded:
+    network: nn.Module
+    fingerprint: str
+    card: Card | None = None
+
+    @property
+    def parameters(self) -> int | None:
+        return None if isinstance(self.network, OnnxNetwork) else sum(p.numel() for p in self.network.parameters())
+
+
+def _defining_files(network: nn.Module) -> Iterable[Path]:
+    for kind in {kind for layer in network.modules() for kind in type(layer).__mro__}:
+        forward = vars(kind).get("forward")
+        if inspect.isfunction(forward) and not kind.__module__.startswith("torch."):
+            yield Path(inspect.unwrap(forward).__code__.co_filename)
+
+
+def _loaded(network: nn.Module, spec: ModelSpec, files: Sequence[Path] = (), card: Card | None = None) -> Loaded:
+    """The fingerprint covers the weights as loaded, so also any that a factory read for itself."""
+    code = sorted({digest_files([path]) for path in (*files, *_defining_files(network)) if path.is_file()})
+    tensors = (value for value in network.state_dict().values() if isinstance(value, torch.Tensor))
+    weights = (digest(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data) for tensor in tensors)
+    return Loaded(network, digest(code, *weights, Contract.of(network), spec.arguments, spec.ensemble), card)
+
+
+def _with_weights(network: nn.Module, spec: ModelSpec, path: Path, scale: int, files: Sequence[Path]) -> Loaded | None:
+    card = read_card(path)
+    if card and scale not in card.scales:
+        return None
+    load_weights(network, path)
+    return _loaded(network, spec, files, card)
+
+
+def _from_builtin(spec: ModelSpec, name: str, scale: int, weights: Path | None) -> Loaded | None:
+    builtin = ZOO[name]
+    if not builtin.trained:
+        return _loaded(builtin.build(scale), spec)
+    if weights is None and scale not in SCALES:
+        return None
+    return _with_weights(builtin.build(scale, spec.arguments), spec, weights or builtin.checkpoint(scale), scale, [])
+
+
+def _from_factory(spec: ModelSpec, factory: Factory, scale: int, weights: Path | None) -> Loaded | None:
+    network, files = factory.build(scale, spec.arguments)
+    if network is None:
+        return None
+    return _with_weights(network, spec, weights, scale, files) if weights else _loaded(network, spec, files)
+
+
+def _from_checkpoint(spec: ModelSpec, path: Path, card: Card, scale: int) -> Loaded | None:
+    if scale not in card.scales:
+        return None
+    spec = spec.model_copy(update={"arguments": card.options})
+    if card.architecture in ZOO:
+        return _from_builtin(spec, card.architecture, scale, path)
+    factory = parse_factory(path.parent / card.architecture)
+    if factory is None or not factory.path.is_file():
+        raise InputError(
+            f"{path} needs its network, {card.architecture}, which is not there. Put that file back, or name the "
+            "factory as the source and this file as its 'weights'."
+        )
+    return _from_factory(spec, factory, scale, path)
+
+
+def _from_basicsr(spec: ModelSpec, path: Path, scale: int, weights: Path | None) -> Loaded | None:
+    options = read_options(path)
+    if options.scale not in (scale, None):
+        return None
+    network = options.build()
+    load_weights(network, weights or options.find_weights(), options.weights_key)
+    return _loaded(network, spec.model_copy(update={"arguments": options.network}))
+
+
+def _load(spec: ModelSpec, scale: int) -> Loaded | None:
+    stated = spec.weights.get(scale) if isinstance(spec.weights, dict) else spec.weights
+    path, weights = spec.locate(spec.source, scale=scale), spec.locate(stated, scale=scale) if stated else None
+    if scale not in (spec.scales or [scale]) or (spec.weights and not (weights and weights.is_file())):
+        return None
+    if spec.builtin:
+        return _from_builtin(spec, spec.builtin, scale, weights)
+    if factory := parse_factory(path):
+        return _from_factory(spec, factory, scale, weights)
+    if not path.is_file():
+        return None
+    if path.suffix.lower() in (".yml", ".yaml"):
+        return _from_basicsr(spec, path, scale, weights)
+    if card := read_card(path):
+        return _from_checkpoint(spec, path, card, scale)
+    network = OnnxNetwork(path) if path.suffix.lower() == ".onnx" else SpandrelNetwork(path)
+    return _loaded(network, spec, [path]) if round(network.scale) in (scale, 1) else None
+
+
+def load_source(spec: ModelSpec, scale: int) -> Loaded | None:
+    """None where the model does not exist at this scale."""
+    try:
+        return _load(spec, scale)
+    except WrongShapeError:
+        # One weights file that fits the network at another scale is a model of that scale alone.
+        if isinstance(spec.weights, str) and "{scale}" not in spec.weights and not spec.scales:
+            for other in set(SCALES) - {scale}:
+                with suppress(WrongShapeError):
+                    if _load(spec, other):
+                        return None
+        raise
+
+
+def is_output_folder(spec: ModelSpec) -> bool:
+    if spec.builtin:
+        return False
+    return "{dataset}" in spec.source or any(spec.locate(spec.source, scale=scale).is_dir() for scale in ANY_SCALE)
+
+
+def require_files(spec: ModelSpec) -> None:
+    """Refuse a mistyped name or path before any work starts."""
+    paths = [spec.locate(spec.source, scale=scale) for scale in ANY_SCALE]
+    if not spec.builtin and not is_output_folder(spec):
+        factory = parse_factory(paths[0])
+        if not any(path.is_file() for path in ([factory.path] if factory else paths)):
+            place = factory.path if factory else spec.locate(spec.source)
+            raise InputError(f"{unknown('model', spec.source, ZOO)} Nor is {place} a file or a folder.")
+    stated = spec.weights.values() if isinstance(spec.weights, dict) else filter(None, [spec.weights])
+    for text in stated:
+        if not any(spec.locate(text, scale=scale).is_file() for scale in ANY_SCALE):
+            raise InputError(f"The weights of {spec.label}, {spec.locate(text)}, are not there.")
+
+
+def require_source(spec: ModelSpec, scale: int) -> Loaded:
+    require_files(spec)
+    if is_output_folder(spec):
+        raise InputError(f"{spec.source} is a folder of outputs, not a network.")
+    if loaded := load_source(spec, scale):
+        return loaded
+    raise InputError(f"{spec.label} does not exist at ×{scale}: its weights are for another scale.")
+
+
+def describe_source(spec: ModelSpec) -> str:
+    """For the report, without the user's folders."""
+    if spec.builtin and not spec.weights:
+        return ZOO[spec.builtin].credit
+    name = Path(spec.source.replace("\\", "/")).name
+    return f"finished outputs in {name}" if is_output_folder(spec) else name
+
+
+def harness_fingerprint() -> str:
+    """The code between an image and its score."""
+    folders = ("imaging", "models", "engines", "bench/scoring")
+    return digest_files(path for folder in folders for path in sorted((PACKAGE / folder).glob("*.py")))
