@@ -1,0 +1,1 @@
+"""Enlarging real images and scenes of any size and type."""

@@ -1,0 +1,71 @@
+"""What the enlarger needs to know of an image, in memory or on disk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from rasterio.enums import ColorInterp
+from rasterio.windows import Window
+
+from mfcn.engines.tiles import Box, tiles
+from mfcn.imaging import rasters
+from mfcn.imaging.pictures import Picture
+from mfcn.imaging.values import Stretch
+
+SURVEY_TILE = 512
+SURVEY_VALUES = 1 << 22  # over all bands
+RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+
+
+def as_window(box: Box) -> Window:
+    return Window.from_slices(*box.slices)
+
+
+@dataclass
+class Scene:
+    shape: tuple[int, int, int]  # bands, alpha included; height; width
+    dtype: np.dtype
+    read_stored: Callable[[Box], tuple[np.ndarray, np.ndarray]]  # pixels, and where they are valid
+    is_rgb: bool
+    alpha: int | None = None
+    nodata: float | None = None
+
+    @classmethod
+    def of_picture(cls, picture: Picture, nodata: float | None = None) -> Self:
+        pixels = picture.pixels if picture.alpha is None else np.concatenate([picture.pixels, picture.alpha[None]])
+
+        def read(box: Box) -> tuple[np.ndarray, np.ndarray]:
+            part = pixels[:, *box.slices]
+            return part, np.isfinite(part) & (True if nodata is None else part != nodata)
+
+        alpha = None if picture.alpha is None else len(picture.pixels)
+        is_rgb = pixels.dtype == np.uint8 and len(picture.pixels) == 3
+        return cls((len(pixels), pixels.shape[1], pixels.shape[2]), pixels.dtype, read, is_rgb, alpha, nodata)
+
+    @classmethod
+    def of_raster(cls, raster: rasters.Raster) -> Self:
+        dtype, alpha = np.dtype(raster.dtypes[0]), rasters.alpha_band(raster)
+        is_rgb = dtype == np.uint8 and raster.colorinterp[:3] == RGB and raster.count == 3 + (alpha is not None)
+        shape = (raster.count, *raster.shape)
+        return cls(shape, dtype, lambda box: rasters.read_window(raster, as_window(box)), is_rgb, alpha, raster.nodata)
+
+    def read(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        pixels, valid = self.read_stored(box)
+        if self.alpha is not None:
+            valid[self.alpha] = True
+            valid &= pixels[self.alpha] > 0
+        return pixels, valid
+
+    def stretches(self) -> list[Stretch]:
+        """One for each band, from valid pixels spread over the whole scene."""
+        bands, height, width = self.shape
+        if self.dtype == np.uint8:
+            return [Stretch.fit(np.empty(0, np.uint8))] * bands
+        stride = bands * height * width // SURVEY_VALUES | 1  # odd, so that it does not follow columns
+        samples: list[list[np.ndarray]] = [[] for _ in range(bands)]
+        for tile in tiles(height, width, SURVEY_TILE):
+            for found, band, valid in zip(samples, *self.read(tile), strict=True):
+                if (values := band[valid]).size:
+                    found += [values[::stride].copy(), np.array([values.min(), values.max()])]
+        return [Stretch.fit(np.concatenate(found or [np.empty(0)])) for found in samples]
