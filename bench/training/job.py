@@ -1,0 +1,109 @@
+"""What to train, on which images, from which start."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import nn
+
+from mfcn.bench.data.catalogue import read_catalogue
+from mfcn.bench.data.dataset import Dataset, open_dataset
+from mfcn.bench.experiment import DatasetSpec, ModelSpec, Scales, Text
+from mfcn.bench.sources.factory import parse_factory
+from mfcn.bench.sources.loading import require_files
+from mfcn.bench.sources.zoo import ZOO
+from mfcn.models.card import Card, read_card
+from mfcn.models.contract import Contract
+from mfcn.models.weights import load_weights
+from mfcn.support.errors import InputError
+from mfcn.support.settings import Located, OneOrMore, Settings
+
+PAPER_DATA = ("ucmerced", "resisc45")
+HELD_OUT_EVERY, MOST_HELD_OUT = 10, 16
+
+
+class Job(Settings):
+    model: Text
+    scales: Scales
+    out: Located
+    datasets: Annotated[list[DatasetSpec], OneOrMore] = Field(default_factory=list)
+    val: Annotated[list[DatasetSpec], OneOrMore] = Field(default_factory=list)
+    datasets_file: Located | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    recipe: Text = "fast"
+    steps: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    batch: PositiveInt | None = None
+    patch: PositiveInt | None = None
+    rate: PositiveFloat | None = None
+    seed: NonNegativeInt = 0
+    init: Text | None = None  # `bundled`, or a weights file
+    device: str | None = None
+    precision: str | None = None
+    compile: bool = False
+    half: bool = False  # store the weights in float16
+    memory_mb: PositiveFloat | None = None  # for images on the device
+    overwrite: bool = False
+
+
+@dataclass
+class Start:
+    network: nn.Module
+    architecture: str
+    parent: Card | None
+
+
+def build_start(job: Job) -> Start:
+    spec = ModelSpec.parse(job.model)
+    require_files(spec)
+    scale = job.scales[0]
+    if spec.builtin:
+        torch.manual_seed(job.seed)
+        network, architecture = ZOO[spec.builtin].build(scale, job.arguments), spec.builtin
+    elif factory := parse_factory(spec.locate(spec.source)):
+        built = factory.build(scale, job.arguments, job.seed)[0]
+        if built is None:
+            raise InputError(f"{spec.source} has no network at ×{scale}.")
+        place = Path(os.path.relpath(factory.path.resolve(), job.out.resolve().parent)).as_posix()
+        network, architecture = built, f"{place}:{factory.name}"
+    else:
+        raise InputError("Name a built-in model or file.py:factory. To start from a checkpoint, add --init FILE.")
+    if len(job.scales) > 1 and not Contract.of(network).takes_bicubic:
+        raise InputError(f"{spec.label} has one network for each scale; train them one at a time.")
+    if job.init is None:
+        return Start(network, architecture, None)
+    if job.init == "bundled" and not spec.builtin:
+        raise InputError("Only built-in models have bundled weights; pass a file to --init.")
+    weights = ZOO[architecture].checkpoint(scale) if job.init == "bundled" else Path(job.init)
+    load_weights(network, weights)
+    return Start(network, architecture, read_card(weights))
+
+
+def open_data(job: Job) -> tuple[list[Dataset], list[Dataset]]:
+    """Training and validation sets. A bare name means its `train` and `val` splits; a folder lends a few images."""
+    catalogue = read_catalogue(job.datasets_file)
+
+    def opened(spec: DatasetSpec, split: str) -> Dataset:
+        entry = catalogue.get(spec.source.lower())
+        has_split = entry and split in entry.splits
+        return open_dataset(
+            spec.model_copy(update={"source": f"{spec.source}:{split}"}) if has_split else spec, catalogue
+        )
+
+    training = [opened(spec, "train") for spec in job.datasets or map(DatasetSpec.parse, PAPER_DATA)]
+    if paired := [dataset.label for dataset in training if dataset.low]:
+        raise InputError(f"Training makes its own low-resolution patches, so it cannot use the pairs of {paired[0]}.")
+    if job.val:
+        return training, [opened(spec, "val") for spec in job.val]
+    validation = []
+    for dataset in training:
+        if dataset.name and "val" in dataset.entry.splits:
+            validation.append(opened(DatasetSpec(source=dataset.name), "val"))
+        elif len(dataset.ids) > 1:
+            held = dataset.ids[:: max(HELD_OUT_EVERY, -(-len(dataset.ids) // MOST_HELD_OUT))]
+            validation.append(replace(dataset, ids=held))
+            dataset.ids = sorted(set(dataset.ids) - set(held))
+    return training, validation

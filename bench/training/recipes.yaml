@@ -1,0 +1,26 @@
+# Shares are of the whole budget, so a recipe stretches to any number of steps or minutes.
+fast:
+  steps: 12000
+  rate: 2.0e-3
+  muon_decay: 0.1
+  adam_share: 0.3
+  betas: [0.9, 0.99]
+  weight_decay: 1.0e-4
+  warm_up_steps: 200
+  linear_decay_from: 0.2
+  mse_from: 0.8
+  mse_weight: 16   # brings the MSE gradient to the size of the MAE gradient at the switch
+  models:
+    srcnn: {rate: 3.0e-3, muon_decay: 0.02}
+    fsrcnn: {rate: 6.0e-3, muon_decay: 0.02}
+    drrn: {rate: 1.0e-3}
+
+# The paper gives no length: 250,000 steps of MAE and 50,000 of MSE are our choice.
+paper:
+  steps: 300000
+  rate: 1.0e-4
+  weight_decay: 1.0e-4
+  caffe: true
+  tenth_from: 0.666667
+  mse_from: 0.833333
+  mse_weight: 0.5
