@@ -1,0 +1,3 @@
+from mfcn.cli import main
+
+main()

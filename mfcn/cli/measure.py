@@ -1,0 +1,118 @@
+"""`mfcn bench`, `report` and `check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from mfcn.cli.options import Baseline, DatasetsFile, Device, Precision, Ray, Scales
+from mfcn.support.errors import InputError
+
+if TYPE_CHECKING:
+    from mfcn.api import Results
+
+
+def _summarise(results: "Results") -> None:
+    from mfcn.cli.terminal import print_table
+    from mfcn.reports.page import cautions
+    from mfcn.reports.tables.quality import quality_table
+    from mfcn.reports.tables.table import protocol_sentence
+
+    run = results.run
+    print_table(quality_table(run))
+    print(protocol_sentence(run))
+    missing = [f"the figure {figure.title} is missing: {figure.missing}" for figure in run.figures if figure.missing]
+    for line in (*(f"Note: {note}" for note in cautions(run) + missing), *(f"FAILED {f}" for f in results.failures)):
+        print(line)
+    print(f"Report: {results.report}")
+
+
+def bench(
+    experiment: Annotated[Path | None, Argument(help="An experiment file; options override it.")] = None,
+    suite: Annotated[str | None, Option(help="sample (the default), paper or ablation.")] = None,
+    dataset: Annotated[
+        list[str] | None, Option(metavar="D", help="NAME, NAME:SPLIT, a folder or a scene. Repeatable.")
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="M", help="A built-in name or LABEL=SOURCE, which joins a --suite. Repeatable."),
+    ] = None,
+    scale: Scales = None,
+    protocol: Annotated[str | None, Option(help="y (the default), classic, rgb, rgb-mean or bands.")] = None,
+    peak: Annotated[float | None, Option(help="The peak value for protocol bands.")] = None,
+    baseline: Baseline = None,
+    ensemble: Annotated[bool, Option("--ensemble", help="8-way self-ensemble for every model.")] = False,
+    datasets_file: DatasetsFile = None,
+    device: Device = None,
+    precision: Precision = None,
+    engine: Annotated[str | None, Option(help="eager, onednn (the default on x86 CPUs) or triton.")] = None,
+    save_images: Annotated[bool, Option("--save-images", help="Keep every output.")] = False,
+    no_timing: Annotated[bool, Option("--no-timing", help="Measure quality only.")] = False,
+    ray: Ray = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder; finished work in it is reused.")] = None,
+) -> None:
+    """Score and time models, and write the report."""
+    from mfcn.api import benchmark
+
+    results = benchmark(
+        experiment,
+        suite=suite,
+        datasets=dataset,
+        models=model,
+        scales=scale,
+        protocol=protocol,
+        peak=peak,
+        baseline=baseline,
+        ensemble=ensemble or None,
+        datasets_file=datasets_file,
+        device=device,
+        precision=precision,
+        engine=engine,
+        save_images=save_images or None,
+        timing=False if no_timing else None,
+        ray=ray,
+        out=out,
+    )
+    _summarise(results)
+    raise Exit(1 if results.failures else 0)
+
+
+def report(
+    runs: Annotated[list[Path], Argument(help="Run folders or results files.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Needed when merging.")] = None,
+    baseline: Baseline = None,
+) -> None:
+    """Render a run again, or merge runs."""
+    from mfcn.api import open_run
+
+    results = open_run(*runs, out=out, baseline=baseline)
+    if out is None and runs[0].is_file() and runs[0].name != "results.json":
+        raise InputError(f"{runs[0]} is not in a run folder; name one for its report with --out.")
+    results.render()
+    _summarise(results)
+
+
+def check(
+    run: Annotated[Path, Argument(help="A run folder or results file.")],
+    against: Annotated[Path, Option(metavar="REFERENCE", help="The run to compare with.")],
+    thresholds: Annotated[Path | None, Option(metavar="FILE", help="YAML with psnr, ssim and slowdown.")] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="By default RUN/check.xml.")] = None,
+    summary: Annotated[Path | None, Option(metavar="FILE", help="By default RUN/check.md.")] = None,
+) -> None:
+    """Fail if a run has moved from its reference."""
+    from mfcn.bench.gate import Thresholds, check_run
+    from mfcn.bench.results import read_run, results_path
+    from mfcn.reports.verdict import headline, to_junit, to_markdown
+    from mfcn.support.files import write_file
+
+    verdict = check_run(read_run(run), read_run(against), Thresholds.read(thresholds) if thresholds else Thresholds())
+    folder = results_path(run).parent
+    write_file(junit or folder / "check.xml", to_junit(verdict))
+    write_file(summary or folder / "check.md", to_markdown(verdict))
+    for found in verdict.checks:
+        if found.moved or not found.passed:
+            print(f"{'moved' if found.passed else 'FAILED'} {found.case} {found.subject}: {found.detail}")
+    for notice in verdict.notices:
+        print(f"Note: {notice}")
+    print(f"Gate: {headline(verdict)}")
+    raise Exit(1 if verdict.failures else 0)

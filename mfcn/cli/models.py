@@ -1,0 +1,98 @@
+"""`mfcn upscale`, `train`, `export` and `models`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mfcn.cli.options import DatasetsFile, Device, Overwrite, Precision, Ray
+from mfcn.support.errors import InputError
+
+Scale = Annotated[int, Option(help="The factor: 2, 3 or 4 for the built-in networks.")]
+
+
+def upscale(
+    source: Annotated[Path, Argument(metavar="INPUT", help="An image, a scene or a folder.")],
+    target: Annotated[Path, Argument(metavar="OUTPUT", help="A file, whose extension sets the format, or a folder.")],
+    model: Annotated[str, Option(help="A built-in name, checkpoint, ONNX file or BasicSR option file.")] = "mfcn",
+    scale: Scale = 2,
+    tile: Annotated[int | None, Option(min=8, help="Input pixels a side. By default chosen to fit memory.")] = None,
+    cog: Annotated[bool, Option("--cog", help="Write a Cloud Optimized GeoTIFF.")] = False,
+    overwrite: Overwrite = False,
+    device: Device = None,
+    precision: Precision = None,
+    ray: Ray = None,
+) -> None:
+    """Enlarge an image, a whole scene or a folder."""
+    from mfcn import api
+
+    options: dict[str, Any] = {"tile": tile, "cog": cog, "overwrite": overwrite, "device": device, "ray": ray}
+    print(f"Wrote {api.upscale(source, target, model, scale, precision=precision or 'fp32', **options)}")
+
+
+def train(
+    model: Annotated[str, Argument(help="A built-in name, file.py:factory, or 'zoo' for every built-in network.")],
+    out: Annotated[Path, Option(help="The .safetensors file to write; a folder for the zoo.")],
+    scale: Annotated[
+        list[str] | None, Option(metavar="N", help="Repeatable for networks that serve all scales.")
+    ] = None,
+    dataset: Annotated[list[str] | None, Option(metavar="D", help="Repeatable. By default the paper's 700.")] = None,
+    val: Annotated[list[str] | None, Option(metavar="D", help="Validation images. Repeatable.")] = None,
+    datasets_file: DatasetsFile = None,
+    recipe: Annotated[str | None, Option(help="fast (the default), paper, or a YAML file.")] = None,
+    steps: Annotated[int | None, Option(help="The budget in steps.")] = None,
+    minutes: Annotated[float | None, Option(help="The budget in minutes of training.")] = None,
+    budget: Annotated[str | None, Option(help="For the zoo: full (the default) or small.")] = None,
+    batch: Annotated[int | None, Option(help="Patches a step, over all processes.")] = None,
+    patch: Annotated[int | None, Option(help="Side of a patch, in ground-truth pixels.")] = None,
+    rate: Annotated[float | None, Option(help="The peak learning rate.")] = None,
+    seed: Annotated[int | None, Option(help="By default 0.")] = None,
+    init: Annotated[str | None, Option(metavar="FILE", help="Fine-tune from these weights, or 'bundled'.")] = None,
+    device: Device = None,
+    precision: Precision = None,
+    compiled: Annotated[bool, Option("--compile", help="torch.compile, and CUDA graphs on a GPU.")] = False,
+    memory_mb: Annotated[float | None, Option(help="The most image data to hold on the device.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model. Repeat the call to continue an interrupted one."""
+    from mfcn import api
+
+    options: dict[str, Any] = {"datasets": dataset, "val": val, "datasets_file": datasets_file, "seed": seed}
+    options |= {"steps": steps, "batch": batch, "patch": patch, "memory_mb": memory_mb}
+    options |= {"device": device, "precision": precision, "compile": compiled, "overwrite": overwrite}
+    single: dict[str, Any] = {"recipe": recipe, "minutes": minutes, "rate": rate, "init": init}
+    if model == "zoo":
+        if scale or any(single.values()):
+            raise InputError("The zoo shares one recipe and budget: drop --scale, --recipe, --minutes, --rate, --init.")
+        api.train_zoo(out, budget or "full", **options)
+    elif budget or not scale:
+        raise InputError("One model needs --scale, and takes --steps or --minutes rather than --budget.")
+    else:
+        api.train(model, scale, out, **options, **single)
+
+
+def export(
+    model: Annotated[str, Argument(help="A built-in name or a checkpoint.")],
+    scale: Scale,
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model as ONNX, from RGB to RGB in [0, 1]."""
+    from mfcn import api
+
+    difference = api.export(model, scale, out, overwrite=overwrite)
+    print(f"Wrote {out}. In onnxruntime it differs from torch by at most {difference:.1e} of the pixel range.")
+
+
+def list_models() -> None:
+    """List the built-in models."""
+    from mfcn.bench.sources.zoo import ZOO
+    from mfcn.cli.terminal import print_rows
+    from mfcn.models.card import read_card
+
+    rows = []
+    for builtin in ZOO.values():
+        card = read_card(builtin.checkpoint(2)) if builtin.trained else None
+        budget = f"{card.training.budget}{'; provisional' * card.training.budget.provisional}" if card else ""
+        rows.append((builtin.name, builtin.credit + " (reconstructed)" * builtin.reconstruction, budget))
+    print_rows(("Name", "After", "Bundled weights"), rows)

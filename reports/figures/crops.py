@@ -1,0 +1,86 @@
+"""A crop figure: the whole image with its box, then the reference and each method's crop."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+from mfcn.bench.results import Figure, Run
+from mfcn.reports.figures.style import PAGE_INCHES, settable
+from mfcn.reports.tables.table import Cell, mark_best, number
+
+GAP, CAPTION, TITLE = 0.06, 0.3, 0.22  # inches
+
+
+@dataclass
+class Crop:
+    title: str
+    picture: str
+    pixels: np.ndarray
+    scores: list[Cell]
+
+    @property
+    def score_text(self) -> str:
+        return " / ".join(cell.text for cell in self.scores)
+
+
+def read_pixels(path: Path) -> np.ndarray:
+    with Image.open(path) as image:
+        return np.asarray(image.convert("RGB"))
+
+
+def figure_title(run: Run, figure: Figure) -> str:
+    source = next(
+        (dataset.title for dataset in run.datasets if dataset.label == figure.dataset), figure.dataset.upper()
+    )
+    return f"{figure.title} ×{figure.scale} ({source})"
+
+
+def crops_of(run: Run, figure: Figure, pictures: Path) -> list[Crop]:
+    left, top = figure.box[0] - figure.window[0], figure.box[1] - figure.window[1]
+
+    def crop(title: str, picture: str, scores: list[Cell]) -> Crop:
+        pixels = read_pixels(pictures / picture)[top : top + figure.box[3], left : left + figure.box[2]]
+        return Crop(title, picture, pixels, scores)
+
+    crops = [crop("Ground truth" if figure.ground_truth else "Original", figure.reference, [])]
+    for panel in figure.panels:
+        scores = [number(panel.scores[m], form) for m, form in (("psnr", ".2f"), ("ssim", ".4f")) if panel.scores]
+        crops.append(crop(run.model(panel.model).title, panel.picture, scores))
+    for index in range(2 * figure.ground_truth):
+        mark_best(crop.scores[index] for crop in crops[1:])
+    return crops
+
+
+def draw_crops(title: str, figure: Figure, overview: np.ndarray, crops: list[Crop]) -> Canvas:
+    rows = 1 if len(crops) <= 4 else max(2, math.ceil(len(crops) / 5))
+    columns, span = math.ceil(len(crops) / rows), min(rows, 2)
+    side = min((PAGE_INCHES - GAP) / (columns + span) - GAP, 1.8)
+    crop_height = side * min(figure.box[3] / figure.box[2], 2)
+    height = TITLE + rows * (crop_height + CAPTION)
+    canvas = Canvas(figsize=(PAGE_INCHES, height))
+    canvas.text(GAP / PAGE_INCHES, 1 - 0.05 / height, settable(title), va="top", fontsize=8)
+
+    def place(pixels: np.ndarray, column: int, row: int, cells: int, caption: str, bold: bool = False) -> Axes:
+        wide, tall = cells * (side + GAP) - GAP, cells * (crop_height + CAPTION) - CAPTION
+        x, y = GAP + column * (side + GAP), height - TITLE - row * (crop_height + CAPTION) - tall
+        axes = canvas.add_axes((x / PAGE_INCHES, y / height, wide / PAGE_INCHES, tall / height))
+        axes.imshow(pixels, interpolation="none", extent=(0, 1, 1, 0), aspect=pixels.shape[0] / pixels.shape[1])
+        axes.set_axis_off()
+        style = {"ha": "center", "va": "top", "fontsize": 6.5, "fontweight": "bold" if bold else "normal"}
+        canvas.text((x + wide / 2) / PAGE_INCHES, (y - 0.03) / height, caption, style)
+        return axes
+
+    whole = place(overview, 0, 0, span, "PSNR (dB) / SSIM are of the whole image" if span > 1 else "")
+    left, top, box_width, box_height = np.array(figure.box) / np.tile(figure.size, 2)
+    whole.add_patch(Rectangle((left, top), box_width, box_height, fill=False, edgecolor="#ff2d2d", linewidth=1))
+    for index, crop in enumerate(crops):
+        is_best = bool(crop.scores) and crop.scores[0].rank == 1
+        caption = f"{settable(crop.title)}\n{crop.score_text}"
+        place(crop.pixels, span + index % columns, index // columns, 1, caption, is_best)
+    return canvas

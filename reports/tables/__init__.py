@@ -1,0 +1,1 @@
+"""Tables, and their forms as LaTeX, Markdown and CSV."""

@@ -1,0 +1,81 @@
+"""Paired statistics as tables and in plain words."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Self
+
+from mfcn.bench.results import Run
+from mfcn.bench.statistics import Comparison, compare, default_baseline
+from mfcn.reports.tables.quality import table_name
+from mfcn.reports.tables.table import Cell, Column, Group, Table, model_cell, number, protocol_sentence
+
+SCOPE = "This covers the choice of test images, not the choice of training seed."
+
+
+def interval_cell(low: float, high: float, form: str) -> Cell:
+    return Cell(f"{number(low, form).text} to {number(high, form).text}")
+
+
+def _verdict(comparison: Comparison) -> str:
+    return "within noise" if comparison.within_noise else "better" if comparison.difference > 0 else "worse"
+
+
+def _cells(comparison: Comparison, form: str) -> list[Cell]:
+    p = comparison.p_corrected
+    return [
+        number(comparison.difference, form),
+        interval_cell(comparison.low, comparison.high, form),
+        Cell("<0.001", p) if p < 0.001 else number(p, ".3f"),
+        Cell(_verdict(comparison)),
+    ]
+
+
+@dataclass
+class Comparisons:
+    run: Run
+    baseline: str
+    psnr: list[Comparison]
+    ssim: list[Comparison]
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        baseline = default_baseline(run)
+        return cls(run, baseline, compare(run, baseline, "psnr"), compare(run, baseline, "ssim"))
+
+    def tables(self) -> list[Table]:
+        run, base = self.run, self.run.model(self.baseline).title
+        ssim = {comparison.case.key: comparison for comparison in self.ssim}
+        parts = ("Δ", "95% interval", "p", "Verdict")
+        columns = [Column("Method"), *(Column(title, "PSNR (dB)") for title in ("Wins", *parts))]
+        columns += [Column(title, "SSIM") for title in parts]
+        caption = (
+            f"Δ is the method's score less {base}'s, paired by image, with a bootstrap interval. p is Wilcoxon's "
+            f"signed-rank test, Holm-corrected for the run's {len(self.psnr)} comparisons of each metric. Wins is "
+            f"the share of images on which the method is ahead. {SCOPE} {protocol_sentence(run)}"
+        )
+        tables = []
+        for dataset in run.datasets:
+            rows = defaultdict(list)
+            for found in (found for found in self.psnr if found.case.dataset == dataset.label):
+                lead = [model_cell(run, found.case.model), number(found.wins, ".0%")]
+                rows[found.case.scale].append(lead + _cells(found, "+.3f") + _cells(ssim[found.case.key], "+.4f"))
+            if groups := [Group(f"×{scale}", rows[scale]) for scale in sorted(rows)]:
+                name, title = table_name("paired", run, dataset), f"Each method against {base}: {dataset.title}"
+                tables.append(Table(name, title, caption, columns, groups, "Scale"))
+        return tables
+
+    def sentences(self) -> list[tuple[str, str]]:
+        """For each data set and scale: where the baseline stands in PSNR."""
+        run = self.run
+        phrases = {"worse": "is ahead of", "within noise": "is within noise of", "better": "is behind"}
+        names: dict[tuple[str, int], dict[str, list[str]]] = defaultdict(lambda: {verdict: [] for verdict in phrases})
+        for found in self.psnr:
+            names[found.case.dataset, found.case.scale][_verdict(found)].append(run.model(found.case.model).title)
+        return [
+            (
+                f"{run.dataset(dataset).title} ×{scale}",
+                f"{run.model(self.baseline).title} "
+                + "; ".join(f"{phrases[verdict]} {', '.join(titles)}" for verdict, titles in by.items() if titles),
+            )
+            for (dataset, scale), by in names.items()
+        ]

@@ -1,0 +1,77 @@
+"""Tables of runtime and of training budgets."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from mfcn.bench.results import Case, Environment, Run
+from mfcn.reports.tables.quality import MARKING
+from mfcn.reports.tables.table import Cell, Column, Group, Table, mark_best, model_cell, number, protocol_sentence
+
+
+def timing_environments(run: Run) -> list[Environment]:
+    """The one with the most cases first."""
+    return [env for env, _ in Counter(case.timing.environment for case in run.cases if case.timing).most_common()]
+
+
+def _scaled(value: int | None, unit: float, form: str) -> Cell:
+    return number(None if value is None else value / unit, form)
+
+
+def _runtime_row(run: Run, case: Case) -> list[Cell]:
+    timing = case.timing
+    assert timing
+    first, third = np.percentile(timing.latencies, [25, 75]).tolist()
+    return [
+        model_cell(run, case.model),
+        number(timing.latency * 1e3, ".2f" if timing.latency < 0.01 else ",.1f"),
+        number((third - first) * 1e3, ".2f"),
+        number(len(timing.latencies), "d"),
+        number(timing.images_per_second, ",.1f" if timing.images_per_second >= 10 else ".2f"),
+        number(timing.batch, "d"),
+        _scaled(timing.peak_bytes, 1e6, ",.0f"),
+        _scaled(case.parameters, 1e3, ",.0f"),
+        _scaled(timing.multiply_adds, 1e9, ",.2f"),
+    ]
+
+
+def runtime_tables(run: Run) -> list[Table]:
+    """One table for each environment: times from different ones are never ranked together."""
+    columns = [
+        Column("Method"),
+        *(Column(title, "Latency at batch 1") for title in ("Median (ms)", "IQR (ms)", "Samples")),
+        *(Column(title, "Throughput") for title in ("Images/s", "Batch")),
+        *(Column(title, "Cost") for title in ("Memory (MB)", "Params (k)", "MACs (G)")),
+    ]
+    tables, environments = [], timing_environments(run)
+    for index, environment in enumerate(environments):
+        alike: dict[tuple[int, int, int], dict[str, Case]] = defaultdict(dict)
+        for case in run.cases:
+            if case.timing and case.timing.environment == environment:
+                alike[case.scale, *case.timing.input_size].setdefault(case.model, case)
+        groups = []
+        for (scale, width, height), cases in sorted(alike.items()):
+            rows = [_runtime_row(run, case) for case in cases.values()]
+            mark_best((row[1] for row in rows), lowest=True)
+            mark_best(row[4] for row in rows)
+            groups.append(Group(f"×{scale}, from {width}×{height}", rows))
+        caption = (
+            f"On {environment}. One image of the data's commonest size, from input to output on the device with "
+            f"colour handling, after a warm-up. {MARKING} {protocol_sentence(run)}"
+        )
+        notes = ["Other models were timed in another environment, and cannot be ranked with these."]
+        name = f"runtime-{index + 1}" if index else "runtime"
+        tables.append(Table(name, "Runtime", caption, columns, groups, "Input", notes * (len(environments) > 1)))
+    return tables
+
+
+def models_table(run: Run) -> Table:
+    rows = []
+    for model in run.models:
+        found = [case.budget for case in run.cases if case.model == model.label and case.budget]
+        budgets = dict.fromkeys(f"{b}; provisional" if model.builtin and b.provisional else str(b) for b in found)
+        unknown = "not trained" if model.builtin == "bicubic" else "not recorded"
+        rows.append([model_cell(run, model.label), Cell(model.origin), Cell(" / ".join(budgets) or unknown)])
+    columns = [Column("Method"), Column("Source"), Column("Training budget")]
+    caption = f"A comparison is fair only between equal budgets. {protocol_sentence(run)}"
+    return Table("models", "Models", caption, columns, [Group("", rows)])

@@ -1,0 +1,135 @@
+"""A table as booktabs LaTeX, Markdown and CSV. Users' text stays text in each."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from mfcn.reports.tables.table import Cell, Table
+from mfcn.support.files import csv_text
+
+LATEX = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    **{char: f"{{{char}}}" for char in "[]*"},  # these would be read as arguments of the row break before them
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "×": r"$\times$",
+    "−": "$-$",
+    "∞": r"$\infty$",
+    "Δ": r"$\Delta$",
+    "°": r"$^\circ$",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+    "§": r"\S{}",
+    "–": r"\textendash{}",
+}
+LATEX_LETTERS = set("ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿČčĚěŁłŃńŐőŒœŘřŚśŠšŰűŹźŻżŽž")
+WIDE_CHARACTERS = 62  # more than fit one column of a journal page
+
+
+def code_point(char: str) -> str:
+    return f"U+{ord(char):04X}"
+
+
+def latex_text(text: str) -> str:
+    chars = unicodedata.normalize("NFC", text)
+    plain = (LATEX.get(c, c if " " <= c <= "~" or c in LATEX_LETTERS else code_point(c)) for c in chars)
+    return re.sub("-(?=-)", "-{}", "".join(plain))
+
+
+def markdown_text(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", re.sub(r"[\r\n]", " ", text))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _latex_cell(cell: Cell) -> str:
+    text = ("{}", r"\textbf{{{}}}", r"\underline{{{}}}")[cell.rank].format(latex_text(cell.text))
+    return text + (rf"\textsuperscript{{{latex_text(cell.marks)}}}" if cell.marks else "")
+
+
+def _latex_row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def to_latex(table: Table) -> str:
+    count = len(table.columns)
+    rows = [row for group in table.groups for row in group.rows]
+    widths = [max(len(column.title), *(len(row[i].text) for row in rows)) for i, column in enumerate(table.columns)]
+    total = sum(widths) + 2 * count
+    wraps = [width > 24 and total > 2 * WIDE_CHARACTERS - 20 for width in widths]
+    share = 0.55 / max(sum(wraps), 1)
+    kinds = (
+        "r" if table.is_numeric(index) else rf"p{{{share:.2f}\linewidth}}" if wraps[index] else "l"
+        for index in range(count)
+    )
+    environment = "table*" if total > WIDE_CHARACTERS else "table"
+    caption = " ".join([f"{table.title}.", table.caption, *table.all_notes])
+    lines = [
+        r"% Needs \usepackage{booktabs}",
+        rf"\begin{{{environment}}}[tp]",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{latex_text(caption)}}}",
+        rf"\label{{tab:{table.name}}}",
+        rf"\begin{{tabular}}{{{''.join(kinds)}}}",
+        r"\toprule",
+    ]
+    if table.spans:
+        lines.append(_latex_row(rf"\multicolumn{{{span}}}{{c}}{{{latex_text(over)}}}" for over, span in table.spans))
+        start = 1
+        for over, span in table.spans:
+            lines += [rf"\cmidrule(lr){{{start}-{start + span - 1}}}"] if over else []
+            start += span
+    lines.append(_latex_row(latex_text(column.title) for column in table.columns))
+    for group in table.groups:
+        lines.append(r"\midrule")
+        if group.title:
+            lines.append(_latex_row([rf"\multicolumn{{{count}}}{{l}}{{\textit{{{latex_text(group.title)}}}}}"]))
+        lines += [_latex_row(map(_latex_cell, row)) for row in group.rows]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", rf"\end{{{environment}}}", ""])
+
+
+def latex_document(tables: Iterable[Table]) -> str:
+    inputs = "".join(f"\\input{{{table.name}}}\\clearpage\n" for table in tables)
+    preamble = "\\documentclass{article}\n\\usepackage[margin=15mm]{geometry}\n\\usepackage{booktabs}\n"
+    return f"{preamble}\\begin{{document}}\n{inputs}\\end{{document}}\n"
+
+
+def flat_headings(table: Table) -> list[str]:
+    lead = [table.group_heading] if table.groups[0].title else []
+    return lead + [f"{column.over} {column.title}".strip() for column in table.columns]
+
+
+def to_markdown(table: Table) -> str:
+    has_groups = bool(table.groups[0].title)
+    rule = ["---"] * has_groups + ["---:" if table.is_numeric(i) else "---" for i in range(len(table.columns))]
+    rows = [[markdown_text(heading) for heading in flat_headings(table)], rule]
+    for group in table.groups:
+        for index, row in enumerate(group.rows):
+            cells = [("{}", "**{}**", "*{}*")[cell.rank].format(markdown_text(cell.text)) + cell.marks for cell in row]
+            rows.append([markdown_text(group.title) if index == 0 else ""] * has_groups + cells)
+    caption = markdown_text(table.caption.replace("underlined", "in italics"))
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    notes = [markdown_text(note).replace("+", "\\+", note.startswith("+")) for note in table.all_notes]
+    return "\n\n".join([f"**{markdown_text(table.title)}.** {caption}", grid, *notes]) + "\n"
+
+
+def flat_rows(table: Table) -> list[list[object]]:
+    """Numbers at full precision."""
+    return [
+        [*filter(None, [group.title])]
+        + [cell.text + "+" * ("+" in cell.marks) if cell.value is None else cell.value for cell in row]
+        for group in table.groups
+        for row in group.rows
+    ]
+
+
+def to_csv(table: Table) -> str:
+    """The caption is a last column, so that the file stays one plain table."""
+    caption = " ".join([table.caption, *table.notes])
+    rows = [[*row, "" if index else caption] for index, row in enumerate(flat_rows(table))]
+    return csv_text([[*flat_headings(table), "Caption"], *rows])
