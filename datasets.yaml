@@ -23,8 +23,8 @@ ucmerced:
     test: {ids: splits/ucmerced-test.txt, pixels: "65a3adaa8b37c68d"}
     full: splits/ucmerced-full.txt
   figures:
-    - {title: Denseresident91, image: denseresidential/denseresidential91, scale: 2, box: [165, 74, 48, 48]}
-    - {title: Airplane94, image: airplane/airplane94, scale: 4, box: [118, 186, 48, 48]}
+    - {title: Denseresident91, image: denseresidential/denseresidential91, scale: 2, box: [82, 146, 48, 48]}
+    - {title: Airplane94, image: airplane/airplane94, scale: 4, box: [114, 190, 48, 48]}
 
 resisc45:
   title: NWPU-RESISC45
@@ -42,7 +42,7 @@ resisc45:
     full: splits/resisc45-full.txt
   figures:
     - {title: Runway521, image: runway/runway_521, scale: 2}
-    - {title: Baseball666, image: baseball_diamond/baseball_diamond_666, scale: 3, box: [192, 8, 48, 48]}
+    - {title: Baseball666, image: baseball_diamond/baseball_diamond_666, scale: 3, box: [199, 8, 48, 48]}
 
 rsscn7:
   title: RSSCN7

@@ -96,6 +96,7 @@ class Experiment(Settings):
     crops: list[CropSpec] = Field(default_factory=list)
     real_data: str | None = None
     ensemble: bool = False
+    lpips: bool = False
     device: str | None = None
     precision: str = "fp32"
     engine: str | None = None

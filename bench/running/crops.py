@@ -1,6 +1,7 @@
 """Which image and which part of it a figure shows. Only ground truth has a say, so no model is favoured."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from mfcn.bench.data.dataset import Dataset
 from mfcn.bench.experiment import FigureSpec
@@ -10,15 +11,17 @@ from mfcn.imaging.values import fill_gaps
 
 CANDIDATES = 24
 BOX_SIDE = 48
+BLUR = 1.5
 IMAGE_RULE = (
     f"Of up to {CANDIDATES} images spaced evenly through the set, each scale takes the next with the strongest edges."
 )
-BOX_RULE = "The box is the square with the strongest edges, by the image's own squared gradients."
+BOX_RULE = "The box is the square with the strongest edges, by the squared gradients of the lightly blurred image."
 
 
 def _edges(picture: Picture) -> np.ndarray:
     visible = picture.visible()
     grey = (picture.pixels if visible is None else fill_gaps(picture.pixels, visible)).mean(0)
+    grey = gaussian_filter(grey, BLUR)  # shapes, not grain, which no method can restore
     energy = np.diff(grey, axis=0)[:, :-1] ** 2 + np.diff(grey, axis=1)[:-1] ** 2
     return energy if visible is None else energy * visible[:-1, :-1]
 

@@ -3,13 +3,16 @@
 import datetime
 from dataclasses import dataclass
 
+import torch
+
 import mfcn
 from mfcn.bench.data.catalogue import Entry, read_catalogue
 from mfcn.bench.data.dataset import Dataset, open_dataset
 from mfcn.bench.experiment import Experiment, ModelSpec, require_distinct
 from mfcn.bench.results import Case, DatasetRecord, ModelRecord, Run
 from mfcn.bench.running.worker import Subject
-from mfcn.bench.scoring.protocols import Bands, Protocol, choose_protocol
+from mfcn.bench.scoring.lpips import lpips_weights
+from mfcn.bench.scoring.protocols import Bands, Classic, Protocol, choose_protocol
 from mfcn.bench.sources.loading import Loaded, describe_source, is_output_folder, load_source, require_files
 from mfcn.bench.sources.outputs import find_outputs
 from mfcn.bench.sources.zoo import ZOO
@@ -98,7 +101,11 @@ def _section(dataset: Dataset, kind: type[Protocol], experiment: Experiment) -> 
     dataset.peak = dataset.peak or experiment.peak
     if kind is not Bands and dataset.peak not in (None, 255):
         raise InputError(f"A peak applies to protocol 'bands'; '{kind.name}' scores 8-bit data against 255.")
-    protocol, entry = kind(dataset.stated_peak()) if kind is Bands else kind(), dataset.entry
+    if experiment.lpips:
+        if kind in (Bands, Classic):
+            raise InputError(f"LPIPS is defined on 8-bit RGB, which protocol '{kind.name}' does not score.")
+        lpips_weights(torch.device("cpu"))  # fetched, or refused, before the work starts
+    protocol, entry = kind(dataset.stated_peak() if kind is Bands else 255, experiment.lpips), dataset.entry
     record = DatasetRecord(
         label=dataset.label,
         title=entry.title,

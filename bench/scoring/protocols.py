@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mfcn.bench.results import ProtocolRecord
 from mfcn.bench.scoring import metrics
+from mfcn.bench.scoring.lpips import lpips
 from mfcn.engines.model import Model
 from mfcn.imaging.colour import luma
 from mfcn.imaging.pictures import Picture
@@ -27,6 +28,7 @@ class Protocol:
     summary: ClassVar[str]
     version: ClassVar[int] = 1
     peak: float = 255
+    with_lpips: bool = False
 
     @classmethod
     def record(cls) -> ProtocolRecord:
@@ -53,7 +55,11 @@ class Protocol:
 
     def score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
         inner = (..., slice(scale, -scale), slice(scale, -scale))
-        return self._score(truth[inner].float(), output[inner].float(), scale, None if valid is None else valid[inner])
+        truth, output, valid = truth[inner].float(), output[inner].float(), None if valid is None else valid[inner]
+        scores = self._score(truth, output, scale, valid)
+        if self.with_lpips:
+            scores["lpips"] = lpips(truth, output if valid is None else output.where(valid, truth))
+        return scores
 
     def _score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
         return {

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from mfcn.engines.folding import fold
 from mfcn.engines.fusion import fuse
+from mfcn.engines.graphs import Graphed
 from mfcn.engines.onednn import OneDnnConvolution
 from mfcn.engines.runtime import Runtime
 from mfcn.models.contract import Contract
@@ -27,7 +28,7 @@ class Eager(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         try:
-            with torch.autocast(x.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            with torch.autocast(x.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False):
                 return self.network(x)
         except RuntimeError as error:
             if self.layout != torch.channels_last or "view size is not compatible" not in str(error):
@@ -43,4 +44,8 @@ def compile_network(network: nn.Module, runtime: Runtime) -> nn.Module:
     folded = fold(network, frozen=True)
     if runtime.engine == "onednn":
         folded = fuse(folded, OneDnnConvolution, runtime.dtype)
+    elif runtime.engine == "triton":
+        from mfcn.engines.triton import triton_kernel
+
+        return Graphed(Eager(fuse(folded, triton_kernel, runtime.dtype), runtime.dtype))
     return Eager(folded, runtime.dtype)

@@ -84,8 +84,8 @@ class Runtime:
         engine = choose("engine", engine or ("onednn" if has_onednn else "eager"), ENGINES)
         if engine == "onednn" and not has_onednn:
             raise InputError(f"Engine 'onednn' needs an x86 CPU with {precision} arithmetic as the device.")
-        if engine == "triton" and found.type != "cuda":
-            raise InputError("Engine 'triton' needs a CUDA device.")
+        if engine == "triton" and (found.type != "cuda" or torch.cuda.get_device_capability(found) < (8, 0)):
+            raise InputError("Engine 'triton' needs a CUDA device of compute capability 8.0 or more.")
         if found.type == "cpu":
             reuse_freed_memory()
         return cls(found, precision, engine)

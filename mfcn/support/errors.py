@@ -15,8 +15,9 @@ class ModelError(RuntimeError):
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     choices = list(valid)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    spelled = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.casefold(), spelled, n=1, cutoff=0.5)
+    hint = f" Did you mean '{spelled[nearest[0]]}'?" if nearest else ""
     return InputError(f"Unknown {kind} '{name}'.{hint} Valid: {listing(choices, 24)}.")
 
 

@@ -10,8 +10,14 @@ from mfcn.reports.tables.table import Cell, Column, Group, Table, mark_best, mod
 
 MARKING = "Best in bold, second best underlined."
 ABLATION = ("mfcn-a", "mfcn-b", "mfcn")
-METRICS = {"psnr": ("PSNR", ".2f"), "ssim": ("SSIM", ".4f"), "sam": ("SAM°", ".3f"), "ergas": ("ERGAS", ".3f")}
-LOWER_IS_BETTER = ("sam", "ergas")
+METRICS = {
+    "psnr": ("PSNR", ".2f"),
+    "ssim": ("SSIM", ".4f"),
+    "sam": ("SAM°", ".3f"),
+    "ergas": ("ERGAS", ".3f"),
+    "lpips": ("LPIPS", ".4f"),
+}
+LOWER_IS_BETTER = ("sam", "ergas", "lpips")
 
 
 def image_class(image: str) -> str:
@@ -62,7 +68,8 @@ def quality_table(run: Run) -> Table:
     present = {metric for case in run.cases for metric in case.scores} | {"psnr", "ssim"}
     metrics = {metric: style for metric, style in METRICS.items() if metric in present}
     columns, groups = _means(run, [model.label for model in run.models if model.ranked], metrics)
-    title = "Mean PSNR (dB) and SSIM" + (", with spectral errors (lower is better)" if "ergas" in metrics else "")
+    errors = " and ".join(metrics[metric][0] for metric in LOWER_IS_BETTER if metric in metrics)
+    title = "Mean PSNR (dB) and SSIM" + (f", with {errors} (lower is better)" if errors else "")
     return Table("quality", title, f"{MARKING} {protocol_sentence(run)}", columns, [g for g in groups if g.rows])
 
 

@@ -88,6 +88,8 @@ def protocol_sentence(run: Run) -> str:
     sentence = f"Protocol {run.protocol}: {run.protocol.summary}."
     if run.protocol.name == "bands":
         sentence += " Peak: " + ", ".join(f"{data.peak:g} for {data.title}" for data in run.datasets) + "."
+    if any("lpips" in case.scores for case in run.cases):
+        sentence += " LPIPS is version 0.1 on VGG-16."
     if paired := [data.title for data in run.datasets if data.paired]:
         sentence += f" The inputs of {', '.join(paired)} are its own low-resolution images, not degraded ones."
     if reduced := {env.precision for case in run.cases for env in case.environments} & {"fp16", "bf16"}:

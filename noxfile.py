@@ -1,0 +1,77 @@
+"""Each session installs what it needs, then calls `mfcn` or a checker. Arguments after `--` are passed on."""
+
+import nox
+
+nox.options.sessions = ["lint", "typecheck", "tests"]
+nox.options.reuse_venv = "yes"
+
+
+def _mfcn(session: nox.Session, *arguments: str) -> None:
+    session.chdir(session.invoked_from)
+    session.run("mfcn", *arguments, *session.posargs)
+
+
+def _install_basicsr(session: nox.Session) -> None:
+    # Its own build would fetch a second torch.
+    session.install("setuptools", "wheel", "cython", "opencv-python-headless")
+    session.install("--no-deps", "--no-build-isolation", "basicsr==1.4.2")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Score and time the models, and write the report."""
+    session.install(".")
+    _mfcn(session, "bench")
+
+
+@nox.session
+def train(session: nox.Session) -> None:
+    """Train every built-in network at one budget into runs/zoo. Repeat it to continue."""
+    session.install(".")
+    _mfcn(session, "train", "zoo", "--out", "runs/zoo")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests."""
+    session.install(".[test]")
+    session.run("pytest", "-n", "2", "-m", "not parity and not extras", *session.posargs)
+
+
+@nox.session
+def parity(session: nox.Session) -> None:
+    """Compare with the unmodified modules of basicsr 1.4.2, which builds up to Python 3.12."""
+    session.install(".", "pytest")
+    _install_basicsr(session)
+    session.run("pytest", "tests/test_basicsr.py", *session.posargs)
+
+
+@nox.session
+def extras(session: nox.Session) -> None:
+    """Test the extras that need torchvision. Downloads VGG-16."""
+    session.install(".[lpips,spandrel]", "pytest")
+    session.run("pytest", "tests/test_extras.py", *session.posargs)
+
+
+@nox.session
+def perf(session: nox.Session) -> None:
+    """Time the product beside its alternatives."""
+    session.install(".[perf]")
+    _install_basicsr(session)
+    session.run("pytest", "perf", "--benchmark-columns=median,iqr,rounds", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style and the direction of imports."""
+    session.install("ruff", "import-linter")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "."})
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Check the source's types."""
+    session.install(".", "mypy", "pandas-stubs", "types-PyYAML")
+    session.run("mypy", "mfcn")

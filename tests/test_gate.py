@@ -1,0 +1,85 @@
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from helpers import REPOSITORY, run, write
+
+from mfcn.bench.gate import Thresholds, check_run
+from mfcn.bench.results import read_run
+from mfcn.bench.scoring import metrics
+from mfcn.bench.sources.zoo import ZOO
+
+
+def failures(current, reference):
+    return [(check.case, check.subject) for check in check_run(current, reference, Thresholds()).failures]
+
+
+@pytest.fixture
+def copy(finished):
+    return finished.run.model_copy(deep=True)
+
+
+def test_a_damaged_checkpoint_fails_and_says_what_moved(cli, tiles):
+    path = Path(shutil.copyfile(ZOO["fsrcnn"].checkpoint(2), "model.safetensors"))
+    options = {"datasets": tiles, "models": ["bicubic", path], "scales": 2}
+    run(**options, out="reference")
+    run(**options)
+    assert cli("check", "run", "--against", "reference") == (0, "Gate: 4 passed, 0 failed\n")
+    content = path.read_bytes()
+    path.write_bytes(content[:-2000] + bytes(1000) + content[-1000:])
+    run(**options)
+    status, output = cli("check", "run", "--against", "reference")
+    assert status == 1 and "FAILED tiles ×2 model psnr" in output and "bicubic" not in output
+    suite = ElementTree.parse("run/check.xml").getroot()
+    assert (suite.get("tests"), len(suite.findall("*/failure"))) == ("4", 2)
+    assert "**FAIL** | tiles ×2 model | psnr" in Path("run/check.md").read_text("utf-8")
+    assert cli("check", "run", "--against", "reference", "--thresholds", write("t.yaml", "PSNR: 99\nssim: 1"))[0] == 0
+    path.write_bytes(content[:-2000])
+    assert failures(run(**options), read_run(Path("reference"))) == [("tiles ×2 model", "case")]
+
+
+def test_a_changed_metric_fails(tiles, monkeypatch):
+    options = {"datasets": tiles, "models": "bicubic", "scales": 2}
+    reference, ssim = run(**options, out="reference"), metrics.ssim
+    monkeypatch.setattr(metrics, "ssim", lambda truth, output, peak, valid: ssim(truth, output, 219, valid))
+    assert failures(run(**options), reference) == [("tiles ×2 bicubic", "ssim")]
+
+
+@pytest.mark.parametrize(("change", "count"), [(0.004, 0), (-0.004, 0), (0.006, 1), (-0.006, 1), (float("nan"), 1)])
+def test_quality_may_move_only_a_little_either_way(finished, copy, change, count):
+    copy.cases[0].scores["psnr"] = [value + change for value in copy.cases[0].scores["psnr"]]
+    assert len(failures(copy, finished.run)) == count
+
+
+def test_a_missing_case_fails(finished, copy):
+    assert failures(copy, finished.run) == []
+    assert [(copy.cases.pop().name, "case")] == failures(copy, finished.run)
+
+
+def test_speed_is_compared_only_in_a_matching_environment(finished, copy):
+    timing = copy.cases[0].timing
+    timing.latencies = [2 * timing.latency] * 3
+    assert failures(copy, finished.run) == [("tiles ×2 bicubic", "speed")]
+    timing.environment = timing.environment.model_copy(update={"device": "another"})
+    assert failures(copy, finished.run) == []
+
+
+def test_protocols_never_meet(cli, tiles):
+    for protocol in ("y", "rgb"):
+        run(datasets=tiles, models="bicubic", scales=2, protocol=protocol, out=protocol)
+    for command in (("check", "y", "--against", "rgb"), ("report", "y", "rgb", "--out", "both")):
+        status, output = cli(*command)
+        assert status == 2 and "y (version 1) and rgb (version 1)" in output
+
+
+@pytest.mark.parametrize(("name", "count"), [("sample", 21), ("paper", 48)])
+def test_committed_references_are_whole(name, count):
+    reference = read_run(REPOSITORY / f"references/{name}.json")
+    assert len(reference.cases) == count and not reference.failures
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 1}', '{"format": 99}'])
+def test_other_files_are_refused(cli, text):
+    status, output = cli("report", write("other/results.json", text).parent)
+    assert status == 2 and "results.json" in output

@@ -1,0 +1,112 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import TILES, read, run
+
+import mfcn
+from mfcn.bench.experiment import ModelSpec
+from mfcn.bench.sources.loading import require_source
+from mfcn.bench.sources.zoo import SCALES, ZOO
+from mfcn.engines.folding import Subpixel, fold
+from mfcn.engines.model import Model
+from mfcn.engines.runtime import Runtime
+from mfcn.models.card import read_card
+from mfcn.models.contract import Contract
+
+TRAINED = [name for name, builtin in ZOO.items() if builtin.trained]
+
+
+def network_of(name, scale):
+    return require_source(ModelSpec.parse(name), scale).network.eval()
+
+
+def random_image(channels, height, width, count=1):
+    return torch.rand(count, channels, height, width, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("name", ZOO)
+def test_contract(name, scale):
+    """Every engine gives what the network as written gives, at any size, for each image of a batch alone."""
+    network = network_of(name, scale)
+    contract = Contract.of(network)
+    low = random_image(1, 7, 10, count=2)
+    with torch.no_grad():
+        plain = torch.cat([contract.apply(network, image[None], scale) for image in low])
+    assert plain.shape == (2, 1, 7 * scale, 10 * scale)
+    for engine in {"eager", Runtime.choose("cpu").engine}:
+        model = Model(network, scale, Runtime.choose("cpu", engine=engine))
+        torch.testing.assert_close(model.enlarge_planes(low), plain, atol=1e-5, rtol=0)
+        assert model.enlarge_rgb(torch.ones(1, 3, 1, 1)).shape == (1, 3, scale, scale)
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("name", TRAINED)
+def test_declared_receptive_radius_covers_the_real_one(name, scale):
+    network = network_of(name, scale)
+    radius = network.receptive_radius
+    for parameter in network.parameters():  # all paths open, so that none hides behind a ReLU
+        parameter.data = torch.full_like(parameter, 1 / parameter[0].numel())
+    image = torch.ones(1, 1, 2, 2 * radius + 9, requires_grad=True)
+    growth, centre = 1 if Contract.of(network).takes_bicubic else scale, radius + 4
+    network(image)[..., centre * growth : (centre + 1) * growth].sum().backward()
+    reach = (image.grad[0, 0, 0].nonzero() - centre).abs().max()
+    assert radius - 1 <= reach <= radius
+
+
+@pytest.mark.parametrize("name", ["mfcn", "symrcn", "fsrcnn"])
+@pytest.mark.parametrize("scale", SCALES)
+def test_folding_keeps_outputs_and_gradients(name, scale):
+    network, low = network_of(name, scale).double(), random_image(1, 6, 5).double()
+    folded = fold(network, frozen=False)
+    assert any(isinstance(layer, Subpixel) for layer in folded.modules())
+    outputs = [form(low) for form in (network, folded)]
+    gradients = [torch.autograd.grad(output.square().sum(), list(network.parameters())) for output in outputs]
+    torch.testing.assert_close(outputs[0].float(), outputs[1].float(), atol=1e-6, rtol=0)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_bundled_checkpoints_describe_themselves_and_had_one_budget():
+    cards = {(name, scale): read_card(ZOO[name].checkpoint(scale)) for name in TRAINED for scale in SCALES}
+    for (name, scale), card in cards.items():
+        assert card.architecture == name and scale in card.scales
+        assert {data: len(ids) for data, ids in card.training.images.items()} == {"ucmerced": 600, "resisc45": 100}
+    budgets = [card.training.budget for card in cards.values()]
+    assert len({(budget.recipe, budget.steps, budget.batch) for budget in budgets}) == 1
+
+
+def test_every_network_beats_bicubic_on_real_imagery(tiles):
+    bicubic, *others = run(datasets=tiles, models=list(ZOO), scales=2).cases
+    assert all(case.mean("psnr") > bicubic.mean("psnr") + 0.3 for case in others)
+
+
+def test_self_ensemble_commutes_with_turning_and_is_marked(tiles):
+    image = read(TILES / "yell/road.png")[:20, :28].astype(np.float32)
+    plain, ensemble = (mfcn.load({"source": "fsrcnn", "ensemble": flag}, 2) for flag in (False, True))
+    assert np.abs(ensemble(np.rot90(image)) - np.rot90(ensemble(image))).max() < 1e-3
+    assert np.abs(plain(np.rot90(image)) - np.rot90(plain(image))).max() > 0.1
+    assert run(datasets=tiles, models="fsrcnn", scales=2, ensemble=True).models[0].title == "FSRCNN+"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Triton is built for Linux")
+def test_triton_kernels_in_the_interpreter_and_through_the_compiler():
+    pytest.importorskip("triton")
+    script = Path(__file__).with_name("triton_checks.py")
+    for mode, flag in (("interpret", "1"), ("compile", "0")):
+        environment = os.environ | {"TRITON_INTERPRET": flag, "TRITON_CACHE_DIR": str(Path.cwd())}
+        subprocess.run([sys.executable, script, mode], env=environment, check=True)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("engine", ["eager", "triton"])
+def test_cuda_agrees_with_the_cpu(tiles, engine):
+    on_cpu = run(datasets=tiles, device="cpu", out="cpu")
+    on_gpu = run(datasets=tiles, device="cuda", engine=engine, timing=True, out="gpu")
+    for first, second in zip(on_cpu.cases, on_gpu.cases, strict=True):
+        assert second.scores["psnr"] == pytest.approx(first.scores["psnr"], abs=0.002)
+        assert second.timing.environment.device == torch.cuda.get_device_name()

@@ -1,0 +1,99 @@
+"""Against numbers and files that others made."""
+
+import csv
+
+import pytest
+import torch
+from helpers import read, run, write
+
+from mfcn.bench.data.catalogue import read_catalogue
+from mfcn.bench.data.dataset import content_digest, open_dataset
+from mfcn.bench.data.leaks import find_leaks
+from mfcn.bench.experiment import DatasetSpec
+from mfcn.bench.sources.zoo import ZOO
+from mfcn.imaging.resize import resize_8bit
+
+pytestmark = pytest.mark.data
+
+AUTHORS = """
+    import torch.nn.functional as F
+    from safetensors.torch import load_file
+    from torch import nn
+
+    class Network(nn.Module):
+        takes_luma = takes_bicubic = True
+
+        def __init__(self, scale, path):
+            super().__init__()
+            self.tensors, self.is_vdsr = load_file(path.format(scale=scale)), "vdsr" in path
+
+        def forward(self, image):
+            x = image
+            for index in range(len(self.tensors) // 2):
+                weight, bias = (self.tensors[f"{index}.{kind}"].to(x) for kind in ("weight", "bias"))
+                edges = [weight.shape[-1] // 2] * 4, "constant" if self.is_vdsr else "replicate"
+                x = F.conv2d(F.pad(x.relu() if index else x, *edges), weight, bias)
+            return x + image if self.is_vdsr else x
+"""
+
+
+def opened(source):
+    return open_dataset(DatasetSpec.parse(source), read_catalogue())
+
+
+def present(path):
+    return path if path.exists() else pytest.skip(f"{path.name} is not beside the data")
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_set5_inputs_equal_matlabs(data, scale):
+    folder = present(data / f"Set5/LR_bicubic/X{scale}")
+    for image in opened("set5").images():
+        height, width = (side // scale * scale for side in image.picture.pixels.shape[1:])
+        ours = resize_8bit(torch.from_numpy(image.picture.pixels[:, :height, :width]), 1 / scale)
+        assert (ours.permute(1, 2, 0).numpy() == read(folder / f"{image.id}x{scale}.png")).all()
+
+
+def test_classic_gives_the_published_bicubic_row(data):
+    present(data / "Set5")
+    cases = run(datasets="set5", models="bicubic", protocol="classic").cases
+    assert [f"{c.mean('psnr'):.2f}/{c.mean('ssim'):.4f}" for c in cases] == [
+        "33.66/0.9299",
+        "30.39/0.8682",
+        "28.42/0.8104",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "published"), [("srcnn-x{scale}", [36.66, 32.75, 30.48]), ("vdsr", [37.53, 33.66, 31.35])]
+)
+def test_authors_weights_give_their_published_psnr(data, name, published):
+    write("authors.py", AUTHORS)
+    model = {"source": "authors.py:Network", "arguments": {"path": f"{present(data / 'authors')}/{name}.safetensors"}}
+    cases = run(datasets="set5", models=model, protocol="classic").cases
+    assert [case.mean("psnr") for case in cases] == pytest.approx(published, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["ucmerced", "resisc45"])
+def test_scores_match_an_independent_implementation(data, name):
+    with present(data.parent / f"expected/{name}-test.csv").open() as file:
+        expected = {(int(row["scale"]), row["model"], row["image"]): row for row in csv.DictReader(file)}
+    images = sorted({image for _, model, image in expected if model == "drrn"})[::5]
+    pattern = str(present(data.parent / "weights") / "%s.safetensors")
+    models = [
+        {"source": b.name, "weights": pattern % b.checkpoint(2).stem.replace("x2", "x{scale}") if b.trained else None}
+        | ({"scales": 3} if b.name == "drrn" else {})
+        for b in ZOO.values()
+    ]
+    dataset = {"source": str(read_catalogue()[name].folder), "split": write("ids.txt", "\n".join(images))}
+    result = run(datasets=dataset, models=models, crops=[{"image": "none", "scale": 2}])
+    for case in result.cases:
+        for metric, tolerance in (("psnr", 0.002), ("ssim", 0.00005)):
+            theirs = [float(expected[case.scale, case.model, image][metric]) for image in images]
+            assert case.scores[metric] == pytest.approx(theirs, abs=tolerance), case.name
+
+
+def test_test_split_is_the_references_and_shares_no_pixels_with_training():
+    test = opened("ucmerced")
+    assert content_digest({image.id: image.digest for image in test.images()}) == test.expected_digest
+    assert find_leaks(test, opened("ucmerced:train")) == []

@@ -1,0 +1,195 @@
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import TINY_NETWORK, read, run, save, write
+from safetensors.torch import load_file
+
+import mfcn
+from mfcn.bench.sources.zoo import ZOO
+from mfcn.bench.training import stepper, trainer
+from mfcn.bench.training.job import Job
+from mfcn.bench.training.muon import Muon
+from mfcn.bench.training.patches import Pool, random_numbers
+from mfcn.bench.training.recipe import find_recipe
+from mfcn.bench.training.zoo import zoo_jobs
+from mfcn.models.card import read_card
+
+SMALL = {"datasets": "tiles", "batch": 4, "patch": 24, "device": "cpu", "precision": "fp32", "steps": 30}
+
+
+@pytest.fixture(autouse=True)
+def network(tiles):
+    write("net.py", TINY_NETWORK)
+
+
+def train(out, model="net.py:build", scales=2, **options):
+    log = trainer.run_job(
+        Job.parse({"model": model, "scales": scales, "out": f"{out}.safetensors", **SMALL, **options})
+    )
+    return load_file(f"{out}.safetensors"), log
+
+
+def test_a_users_model_learns_and_appears_in_the_benchmark(cli, tiles):
+    arguments = "net.py:build --scale 2 --dataset tiles --steps 250 --batch 8 --patch 24 --rate 0.01"
+    assert cli("train", *arguments.split(), "--out", "models/mine.safetensors")[0] == 0
+    assert Path("models/mine.log.csv").read_text().startswith("step,seconds,rate,mae,psnr\n1,")
+    assert read("models/mine.curve.png").size
+    save(tiles / "copy/renamed.tif", read(tiles / "yell/road.png"))
+    result = run(datasets=tiles, models=["before=net.py:build", "models/mine.safetensors"])
+    before, after = (result.case("tiles", 2, label) for label in ("before", "mine"))
+    assert after.mean("psnr") > before.mean("psnr") + 0.3 and after.budget.steps == 250
+    assert "copy/renamed" in after.seen and "osbs/pines" not in after.seen  # that one was held out
+    assert not result.case("tiles", 3, "mine")
+    assert "exists" in cli("train", *arguments.split(), "--out", "models/mine.safetensors")[1]
+
+
+@pytest.mark.parametrize("options", [{}, {"memory_mb": 0.05}, {"recipe": "paper"}], ids=["fast", "paged", "paper"])
+def test_an_interrupted_run_ends_where_an_unbroken_one_would(monkeypatch, options):
+    unbroken, log = train("unbroken", **options)
+    draw = trainer.random_numbers
+
+    def interrupting(seed, step, batch):
+        if step == 12:
+            signal.raise_signal(signal.SIGINT)
+        return draw(seed, step, batch)
+
+    monkeypatch.setattr(trainer, "random_numbers", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        train("broken", **options)
+    monkeypatch.setattr(trainer, "random_numbers", draw)
+    assert not Path("broken.safetensors").exists()
+    with pytest.raises(mfcn.InputError, match="other settings"):
+        train("broken", seed=1, **options)
+    resumed, resumed_log = train("broken", **options)
+    torch.testing.assert_close(resumed, unbroken, atol=0, rtol=0)
+    assert [row["mae"] for row in resumed_log] == [row["mae"] for row in log]
+    assert not torch.equal(train("other", seed=1, **options)[0]["body.3.weight"], unbroken["body.3.weight"])
+
+
+def test_data_larger_than_memory_is_all_used(monkeypatch):
+    held, use = [], stepper.Stepper.use
+    monkeypatch.setattr(stepper.Stepper, "use", lambda self, pool: held.append(pool) or use(self, pool))
+    train("whole")
+    total = held.pop().pixels.numel()
+    train("paged", memory_mb=0.05)
+    sizes = [pool.pixels.numel() for pool in held if pool]
+    assert max(sizes) <= 0.05 * 2**20 < total and sum(sizes) == total * trainer.VISITS_PER_PAGE
+
+
+def test_two_processes_train_as_one():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} -m mfcn train"
+    job = (
+        "fsrcnn --scale 2 --dataset tiles --batch 5 --patch 24 --steps 10 --recipe paper --precision fp32 --device cpu"
+    )
+    subprocess.run([sys.executable, *launch.split(), *job.split(), "--out", "two.safetensors"], check=True)
+    one, _ = train("one", "fsrcnn", batch=5, steps=10, recipe="paper")
+    torch.testing.assert_close(load_file("two.safetensors"), one, atol=2e-5, rtol=0)  # ten steps move them by 7e-4
+
+
+def test_divergence_stops_and_keeps_the_last_good_state(monkeypatch):
+    monkeypatch.setattr(trainer, "SAVE_EVERY_SECONDS", 0)
+    with pytest.raises(mfcn.ModelError, match=r"diverged.*wild\.state\.safetensors"):
+        train("wild", rate=1e6, steps=200)
+    assert all(tensor.isfinite().all() for tensor in load_file("wild.state.safetensors").values())
+    assert not Path("wild.safetensors").exists()
+
+
+def test_overflow_drops_batches_until_the_loss_scale_fits(monkeypatch):
+    exact = train("exact")[1][-1]["psnr"]
+    monkeypatch.setattr(stepper, "FIRST_LOSS_SCALE", 2.0**36)
+    weights, log = train("half", precision="fp16", steps=60)
+    assert all(tensor.isfinite().all() for tensor in weights.values()) and log[-1]["psnr"] > exact
+
+
+def test_fine_tuning_starts_from_the_bundle_and_remembers_its_images():
+    fresh, tuned = (
+        train(name, "fsrcnn", init=init, steps=5)[1][-1]["psnr"] for name, init in (("a", None), ("b", "bundled"))
+    )
+    card = read_card(Path("b.safetensors"))
+    assert tuned > fresh + 3 and card.training.budget.fine_tuned
+    assert {name: len(ids) for name, ids in card.training.images.items()} == {
+        "ucmerced": 600,
+        "resisc45": 100,
+        "tiles": 5,
+    }
+
+
+def test_a_budget_in_minutes_ends_by_itself():
+    _, log = train("timed", steps=None, minutes=0.02)
+    assert log[-1]["seconds"] >= 1.2 and log[-1]["step"] == read_card(Path("timed.safetensors")).training.budget.steps
+
+
+def test_recipes():
+    paper, fast = find_recipe("paper", "mfcn"), find_recipe("fast", "srcnn")
+    assert [paper.rate_at(step, step / paper.steps) for step in (0, 199_999, 200_001)] == pytest.approx(
+        [1e-4, 1e-4, 1e-5]
+    )
+    assert [paper.patch_for([scale]) for scale in (2, 3, 4)] == [70, 75, 76]
+    assert [fast.rate_at(*at) for at in ((99, 0.01), (500, 0.2), (900, 0.6))] == pytest.approx([1.5e-3, 3e-3, 1.5e-3])
+    own = find_recipe(str(write("r.yaml", "Base: fast\nrate: 5e-4")), "srcnn", steps=7)
+    assert (own.rate, own.muon_decay, own.steps) == (5e-4, 0.02, 7)
+
+
+def test_muon_equals_torchs():
+    torch.manual_seed(0)
+    ours = torch.randn(8, 6, 3, 3)
+    theirs, start = (ours.permute(0, 2, 3, 1).flatten(1).clone() for _ in range(2))
+    muon = Muon([ours], 0.1, torch.bfloat16)
+    oracle = torch.optim.Muon([theirs], lr=0.01, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    for _ in range(5):
+        ours.grad = torch.randn_like(ours)
+        theirs.grad = ours.grad.permute(0, 2, 3, 1).flatten(1).clone()
+        muon.step(torch.tensor(0.01), torch.tensor(1.0))
+        oracle.step()
+    assert (ours.permute(0, 2, 3, 1).flatten(1) - theirs).norm() < 0.03 * (theirs - start).norm()
+
+
+def test_patches_are_true_crops_in_all_eight_orientations():
+    image = torch.arange(3 * 5 * 6, dtype=torch.uint8).view(3, 5, 6)
+    crops = [image[:, top : top + 4, left : left + 4] for top in range(2) for left in range(3)]
+    turned = [form.rot90(turns, (1, 2)) for crop in crops for form in (crop, crop.flip(2)) for turns in range(4)]
+    drawn = Pool([image], 4).draw(random_numbers(0, 0, 2000))
+    assert {tuple(patch.flatten().tolist()) for patch in drawn} == {tuple(t.flatten().tolist()) for t in turned}
+
+
+def test_zoo_jobs_are_those_that_made_the_bundled_checkpoints():
+    jobs = list(zoo_jobs(Path("zoo"), "small"))
+    assert {job.out.name for job in jobs} == {path.name for path in ZOO["mfcn"].checkpoint(2).parent.iterdir()}
+    for job in jobs:
+        training = read_card(ZOO[job.model].checkpoint(job.scales[0])).training
+        recipe = find_recipe(job.recipe, job.model, steps=job.steps, batch=job.batch, patch=job.patch, rate=job.rate)
+        stated = training.settings | training.budget.model_dump()
+        assert all(
+            stated[key] == value for key, value in recipe.model_dump(mode="json", exclude={"models", "base"}).items()
+        )
+
+
+def test_zoo_trains_every_network_and_continues():
+    options = SMALL | {
+        "steps": 1,
+        "batch": 3,
+        "patch": 12,
+        "val": str(save("val/a.png", read("tiles/yell/road.png")[:24, :24]).parent),
+    }
+    jobs = list(zoo_jobs(Path("zoo"), "full", **options))
+    for job in {job.model: job for job in jobs}.values():
+        trainer.run_job(job)
+        assert mfcn.load(job.out, job.scales[-1])(read("val/a.png")[:4, :4]).shape[0] == 4 * job.scales[-1]
+    assert len(list(zoo_jobs(Path("zoo"), "full", **options))) == len(jobs) - len({job.model for job in jobs})
+    with pytest.raises(mfcn.InputError, match="another budget"):
+        list(zoo_jobs(Path("zoo"), "small"))
+
+
+@pytest.mark.cuda
+def test_compiled_graphs_train_as_eager_steps_do():
+    options = {"model": "fsrcnn", "device": "cuda", "precision": "fp16", "steps": 400}
+    eager, graphed = (train(str(flag), compile=flag, **options)[1][-1]["psnr"] for flag in (False, True))
+    assert graphed == pytest.approx(eager, abs=0.1)
