@@ -106,7 +106,14 @@ def test_georeferencing_and_metadata_are_kept(turn, cog):
         assert new.tags(ns="IMAGERY") == {"CLOUDCOVER": "3"}
         assert new.compression.name == "deflate" and new.block_shapes[0][0] == new.block_shapes[0][1]
         assert (new.tags(ns="IMAGE_STRUCTURE").get("LAYOUT") == "COG") == cog
-    assert sorted(map(str, Path().iterdir())) == ["in.tif", "out.tif"]
+    assert sorted(map(str, Path().iterdir())) == ["in.tif", "out.tif", *["out.tif.aux.xml"] * cog]
+
+
+def test_a_large_cog_has_overviews():
+    with rasterio.open(
+        mfcn.upscale(save_raster("in.tif", noise(1, 40, 300), **UTM), "out.tif", "bicubic", 4, cog=True)
+    ) as cog:
+        assert cog.overviews(1) == [2, 4] and cog.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
 
 
 def test_control_points_and_rpcs_point_at_the_same_ground():

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from mfcn.engines.folding import fold
 from mfcn.engines.fusion import fuse
 from mfcn.engines.graphs import Graphed
-from mfcn.engines.onednn import OneDnnConvolution
+from mfcn.engines.onednn import onednn_kernel
 from mfcn.engines.runtime import Runtime
 from mfcn.models.contract import Contract
 
@@ -43,7 +43,7 @@ def compile_network(network: nn.Module, runtime: Runtime) -> nn.Module:
         return Eager(network, runtime.dtype)
     folded = fold(network, frozen=True)
     if runtime.engine == "onednn":
-        folded = fuse(folded, OneDnnConvolution, runtime.dtype)
+        folded = fuse(folded, onednn_kernel, runtime.dtype)
     elif runtime.engine == "triton":
         from mfcn.engines.triton import triton_kernel
 

@@ -19,7 +19,7 @@ class Shuffle(nn.Module):
         self.scale = scale
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.pixel_shuffle(x[:, : self.scale**2].float(), self.scale)
+        return F.pixel_shuffle(x[:, : self.scale**2].float().contiguous(), self.scale)
 
 
 class Subpixel(nn.Module):
@@ -53,7 +53,7 @@ class Subpixel(nn.Module):
         after = taps * scale - size - before
         kernel = F.pad(kernel[:, 0], (before, after, before, after)).reshape(channels, taps, scale, taps, scale)
         kernel = kernel.flip(1, 3).permute(2, 4, 0, 1, 3).reshape(scale**2, channels, taps, taps)
-        return F.pad(kernel, (0, 0, 0, 0, 0, 0, 0, -(scale**2) % LANES)), bias
+        return F.pad(kernel, (0, 0, 0, 0, 0, 0, 0, -(scale**2) % LANES * kernel.is_cuda)), bias
 
     def forward(self, x: Tensor) -> Tensor:
         kernel, bias = self._convolution()

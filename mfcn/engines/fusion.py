@@ -29,6 +29,18 @@ class Convolution:
 Kernel = Callable[[Convolution], nn.Module]  # the module is called with `x` and, if there is one, `skip`
 
 
+class _HalfPrelu(nn.Module):
+    """torch's own PReLU is ten times slower in half precision on a CPU."""
+
+    def __init__(self, layer: nn.PReLU, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.slopes = layer.weight.detach().to(dtype).view(-1, 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.slopes.dtype)
+        return x.relu().addcmul_(x.clamp(max=0), self.slopes)
+
+
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         return isinstance(module, Enlarge | Shuffle) or super().is_leaf_module(module, name)
@@ -124,6 +136,10 @@ class _Rewrite:
                 continue
             if layer := self.plain_convolution(node):
                 self.fuse(node, layer, node is convolutions[-1])
+            elif type(prelu := self.layer(node)) is nn.PReLU and self.dtype != torch.float32:
+                if "channels" in inputs[0].meta:
+                    self.traced.add_submodule(f"half_{node.name}", _HalfPrelu(prelu, self.dtype))
+                    node.target = f"half_{node.name}"
             elif node.target is operator.add or self.slope(node) is not None:
                 channels = inputs[0].meta.get("channels")
                 if channels and all(self.is_features(other, channels) for other in inputs):

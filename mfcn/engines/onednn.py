@@ -1,10 +1,14 @@
 """The fused convolution on a CPU, through the oneDNN operators that torch's own compiler uses."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mfcn.engines.fusion import Convolution
+
+LANES = 16  # output channels that one vector instruction computes
 
 
 def is_available(dtype: torch.dtype) -> bool:
@@ -21,11 +25,11 @@ def has_native_bfloat16() -> bool:
 
 
 class OneDnnConvolution(nn.Module):
-    def __init__(self, convolution: Convolution) -> None:
+    def __init__(self, convolution: Convolution, stride: int = 1) -> None:
         super().__init__()
         self.dtype, self.bias = convolution.weight.dtype, convolution.bias
         self.in_place = convolution.may_overwrite_skip
-        self.geometry = (list(convolution.padding), [1, 1], [1, 1], 1)
+        self.geometry = (list(convolution.padding), [stride, stride], [1, 1], 1)
         slope = convolution.slope
         self.activation = ("none", []) if slope == 1 else ("relu", []) if slope == 0 else ("leaky_relu", [slope])
         typical_input = [1, convolution.weight.shape[1], 128, 128]
@@ -50,3 +54,31 @@ class OneDnnConvolution(nn.Module):
         else:
             output = operators._convolution_pointwise.binary(x, skip, *shared, *after)
         return F.leaky_relu_(output, *scalars) if scalars else output  # only ReLU fuses after a sum
+
+
+class BlockConvolution(nn.Module):
+    """A convolution to few channels fills the lanes by computing a block of neighbouring pixels at once."""
+
+    def __init__(self, convolution: Convolution) -> None:
+        super().__init__()
+        weight, bias = convolution.weight, convolution.bias
+        self.side = side = math.isqrt(LANES // len(weight))
+        self.growth = [2 * pad + 1 - size for pad, size in zip(convolution.padding, weight.shape[2:], strict=True)]
+        shifted = [F.pad(weight, (x, side - 1 - x, y, side - 1 - y)) for y in range(side) for x in range(side)]
+        blocked = Convolution(
+            torch.stack(shifted, 1).flatten(0, 1),
+            None if bias is None else bias.repeat_interleave(side**2),
+            (convolution.padding[0] + side, convolution.padding[1] + side),  # a spare block covers any remainder
+        )
+        self.blocked, self.slope = OneDnnConvolution(blocked, side), convolution.slope
+
+    def forward(self, x: Tensor, skip: Tensor | None = None) -> Tensor:
+        side, height, width = self.side, x.shape[2] + self.growth[0], x.shape[3] + self.growth[1]
+        output = F.pixel_shuffle(self.blocked(x), side)[..., side : side + height, side : side + width]
+        output = output if skip is None else output + skip
+        return output if self.slope == 1 else F.leaky_relu(output, self.slope)
+
+
+def onednn_kernel(convolution: Convolution) -> nn.Module:
+    outputs, _, height, _ = convolution.weight.shape
+    return (BlockConvolution if outputs <= LANES // 4 and height > 1 else OneDnnConvolution)(convolution)

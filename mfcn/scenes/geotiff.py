@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -114,6 +115,22 @@ def _stream(source: Raster, enlarger: Enlarger, path: Path, advance: Callable[[i
             return dict(map_ahead(write, results, ahead=1))
 
 
+def _optimise_for_cloud(plain: Path, path: Path) -> None:
+    options = {"compress": "deflate", "predictor": "yes", "bigtiff": "if_safer", "num_threads": "all_cpus"}
+    rasterio.shutil.copy(plain, path, "COG", overview_resampling="average", **options)
+    # The driver can keep the bands' tags or the file's other tag domains, not both; those go in GDAL's sidecar.
+    with rasterio.open(plain) as full, rasterio.open(path) as cog:
+        dropped = {name: full.tags(ns=name) for name in set(full.tag_namespaces()) - set(cog.tag_namespaces())}
+    if dropped:
+        sidecar = Path(f"{path}.aux.xml")
+        root = ElementTree.parse(sidecar).getroot() if sidecar.exists() else ElementTree.Element("PAMDataset")
+        for name, tags in dropped.items():
+            domain = ElementTree.SubElement(root, "Metadata", domain=name)
+            for key, value in tags.items():
+                ElementTree.SubElement(domain, "MDI", key=key).text = value
+        ElementTree.ElementTree(root).write(sidecar, "utf-8")
+
+
 def _verify(path: Path, checksums: dict[Box, int], has_mask: bool) -> None:
     """GDAL only logs a write that fails while the file closes, so read it all back."""
     with rasterio.open(path) as written:
@@ -130,10 +147,7 @@ def write_geotiff(source: Raster, enlarger: Enlarger, path: Path, cog: bool, adv
         try:
             checksums = _stream(source, enlarger, plain, advance)
             if cog:
-                options = {"compress": "deflate", "predictor": "yes", "bigtiff": "if_safer", "num_threads": "all_cpus"}
-                rasterio.shutil.copy(
-                    plain, partial, "COG", overview_resampling="average", copy_src_mdd="yes", **options
-                )
+                _optimise_for_cloud(plain, partial)
             _verify(partial, checksums, has_stored_mask(source))
             for suffix in SIDECARS:  # those of a replaced file would misdescribe this one
                 Path(f"{path}{suffix}").unlink(missing_ok=True)

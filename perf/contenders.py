@@ -1,0 +1,145 @@
+"""What users run today, and the product's counterpart. Each function sets up, and returns the work to time."""
+
+import resource
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import mfcn
+from mfcn.bench.data.catalogue import read_catalogue
+from mfcn.bench.data.dataset import open_dataset
+from mfcn.bench.experiment import DatasetSpec, ModelSpec, plan_experiment
+from mfcn.bench.sources.basicsr import load_module
+from mfcn.bench.sources.loading import require_source
+from mfcn.engines.folding import fold
+from mfcn.engines.runtime import exact_float32, synchronise
+from mfcn.models.contract import Contract
+
+SEVEN = [spec.label for spec in plan_experiment().models]
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def opened(source):
+    return open_dataset(DatasetSpec.parse(source), read_catalogue())
+
+
+def network_of(name, scale):
+    return require_source(ModelSpec.parse(name), scale).network.eval()
+
+
+def peak_megabytes():
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+
+
+def basicsr_score(rgb, network, scale):
+    """One image and one model, as a BasicSR user scores it."""
+    imresize, metrics = load_module("utils.matlab_functions").imresize, load_module("metrics.psnr_ssim")
+    colour = load_module("utils.color_util")
+    truth = rgb[: rgb.shape[0] // scale * scale, : rgb.shape[1] // scale * scale]
+    low = (imresize(truth.astype(np.float32) / 255, 1 / scale).clip(0, 1) * 255).round() / 255
+    output = imresize(low, scale)
+    if network is not None:
+        planes = colour.rgb2ycbcr(output)
+        image = planes[..., 0] if Contract.of(network).takes_bicubic else colour.rgb2ycbcr(low, y_only=True)
+        with torch.no_grad(), exact_float32():
+            planes[..., 0] = network(torch.from_numpy(image.copy())[None, None].to(DEVICE))[0, 0].cpu().numpy()
+        output = colour.ycbcr2rgb(planes)
+    pair = (truth[..., ::-1], (output.clip(0, 1) * 255).round()[..., ::-1], scale, "HWC", True)
+    return metrics.calculate_psnr(*pair), metrics.calculate_ssim(*pair)
+
+
+def basicsr_loop(source, count, names, scales):
+    dataset = opened(source)
+    images = [image.picture.pixels.transpose(1, 2, 0) for image in dataset.images((dataset.ids * count)[:count])]
+    cases = [(None if name == "bicubic" else network_of(name, s).to(DEVICE), s) for name in names for s in scales]
+    for network, scale in cases:
+        basicsr_score(images[0][:48, :48], network, scale)
+    return lambda: [basicsr_score(rgb, *case) for case in cases for rgb in images] and None
+
+
+def bicubic_scoring(source, count, scales):
+    from mfcn.bench.scoring.inputs import prepare
+    from mfcn.bench.scoring.protocols import Luma
+    from mfcn.bench.scoring.quality import from_model, score_batches
+
+    dataset, protocol = opened(source), Luma()
+    images = list(dataset.images((dataset.ids * count)[:count]))
+    producers = {scale: from_model(mfcn.load("bicubic", scale).model, protocol) for scale in scales}
+
+    def work():
+        for scale, produce in producers.items():
+            score_batches(produce, prepare(images, protocol, scale, DEVICE), protocol, scale, DEVICE)
+
+    return work
+
+
+def whole_run(options):
+    """From files to the report, in a fresh folder."""
+    import mfcn.bench.running.runner
+
+    def work():
+        with tempfile.TemporaryDirectory() as folder:
+            failures = mfcn.benchmark(**options, timing=False, out=folder).failures
+        return {"peak MB": peak_megabytes()} | ({"failed": failures} if failures else {})
+
+    return work
+
+
+def _repeated(call, calls):
+    def work():
+        with torch.inference_mode():
+            for _ in range(calls):
+                call()
+        synchronise(DEVICE)
+
+    return work
+
+
+def network_call(engine, name, precision, batch, calls, side=256):
+    """The network alone, to one output of `side` pixels at ×2. Rivals get its folded form too."""
+    from mfcn.engines.compile import Eager, compile_network
+    from mfcn.engines.graphs import Graphed
+    from mfcn.engines.runtime import DTYPES, Runtime
+
+    network = network_of(name, 2)
+    side = side if Contract.of(network).takes_bicubic else side // 2
+    x, folded = torch.rand(batch, 1, side, side), fold(network, frozen=True)
+    if engine in ("onnxruntime", "openvino"):
+        with tempfile.TemporaryDirectory() as folder:
+            torch.onnx.export(folded, (x,), path := Path(folder, "model.onnx"), external_data=False, verbose=False)
+            return _repeated(_foreign(engine, path, precision, x.numpy()), calls)
+    if engine in ("torch.compile", "cuda graphs"):
+        eager = Eager(folded.to(DEVICE), DTYPES[precision])
+        run = torch.compile(eager, mode="max-autotune") if engine == "torch.compile" else Graphed(eager)
+    else:
+        run = compile_network(network, Runtime.choose(str(DEVICE), precision, engine))
+    x = x.to(DEVICE)
+    return _repeated(lambda: run(x), calls)
+
+
+def _foreign(engine, path, precision, x):
+    if engine == "onnxruntime":
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        return lambda: session.run(None, {session.get_inputs()[0].name: x})
+    import sys
+
+    sys.modules["openvino_telemetry"] = None  # a benchmark reports to nobody
+    import openvino
+
+    hint = {"INFERENCE_PRECISION_HINT": precision.replace("fp", "f"), "PERFORMANCE_HINT": "LATENCY"}
+    request = openvino.Core().compile_model(path, "CPU", hint).create_infer_request()
+    return lambda: request.infer(x, share_inputs=True, share_outputs=True)
+
+
+def scene_upscale(source, model):
+    import mfcn.scenes.upscaler
+
+    def work():
+        mfcn.upscale(source, source.with_name("enlarged.tif"), model, 2, overwrite=True).unlink()
+        return {"peak MB": peak_megabytes()}
+
+    return work

@@ -1,0 +1,48 @@
+import contenders
+import numpy as np
+import pytest
+import rasterio
+from rasterio.windows import Window
+
+SAMPLE = contenders.opened("sample")
+
+
+def write_scene(path, side):
+    """A mosaic of the sample's real tiles, written a row at a time."""
+    tiles = np.concatenate([image.picture.pixels for image in SAMPLE.images()], 2)
+    row = np.tile(tiles, side // tiles.shape[2] + 1)[..., :side]
+    place = {"crs": "EPSG:32632", "transform": rasterio.Affine(1, 0, 0, 0, -1, 0)}
+    with rasterio.open(
+        path, "w", "GTiff", side, side, 3, dtype="uint8", tiled=True, compress="deflate", **place
+    ) as out:
+        for top in range(0, side, row.shape[1]):
+            part = np.roll(row, top, 2)[:, : side - top]
+            out.write(part, window=Window(0, top, side, part.shape[1]))
+    return path
+
+
+def test_bare_network(contend):
+    arguments = (None, "mfcn", "fp32", 1, 2, 1024)
+    contend(
+        "mfcn ×2, a million input pixels",
+        "bare network",
+        contenders.network_call,
+        *arguments,
+        rounds=3,
+        warm_up=1,
+        per=2 * 0.512**2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "side"), [("mfcn", 1000), ("mfcn", 3000), *(("fsrcnn", s) for s in (1000, 3000, 10_000))]
+)
+def test_scene(contend, tmp_path, model, side):
+    arguments = (write_scene(tmp_path / "scene.tif", side), model)
+    contend(
+        f"{model} ×2, a million input pixels",
+        f"upscale {side}²",
+        contenders.scene_upscale,
+        *arguments,
+        per=side**2 / 1e6,
+    )
