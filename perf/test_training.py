@@ -11,6 +11,7 @@ from contenders import DEVICE
 from mfcn.bench.sources.zoo import ZOO
 from mfcn.bench.training import trainer
 from mfcn.bench.training.job import Job
+from mfcn.engines.runtime import Runtime
 from mfcn.imaging.colour import luma
 from mfcn.imaging.resize import resize_8bit
 
@@ -53,7 +54,10 @@ def conventional(steps):
             torch.nn.functional.l1_loss(network(low.to(DEVICE)), truth.to(DEVICE)).backward()
             adam.step()
         validation = [contenders.opened(f"{name}:val") for name in ("ucmerced", "resisc45")]
-        return {"steps": steps, "psnr": round(trainer.validation_psnr(network, validation, [SCALE], DEVICE), 3)}
+        return {
+            "steps": steps,
+            "psnr": round(trainer.validation_psnr(network, validation, [SCALE], Runtime.choose()), 3),
+        }
 
     return work
 

@@ -58,11 +58,11 @@ def _usual_precision(device: torch.device) -> str:
     return "bf16" if device.type == "cpu" and onednn.has_native_bfloat16() else "fp32"
 
 
-def validation_psnr(network: nn.Module, datasets: list[Dataset], scales: list[int], device: torch.device) -> float:
+def validation_psnr(network: nn.Module, datasets: list[Dataset], scales: list[int], runtime: Runtime) -> float:
     """The mean under protocol `y`, as `mfcn bench` would score it."""
-    scores, protocol = [], Luma()
+    scores, protocol, device = [], Luma(), runtime.device
     for scale in scales:
-        produce = from_model(Model(network, scale, Runtime.choose(str(device))), protocol)
+        produce = from_model(Model(network, scale, runtime), protocol)
         for shard in (shard for dataset in datasets for shard in dataset.shards()):
             scored = score_batches(produce, prepare(shard, protocol, scale, device), protocol, scale, device)
             scores += [image["psnr"] for image in scored.scores.values()]
@@ -131,7 +131,9 @@ class Trainer:
         progress = self.progress
         rounds = max(LEAST_VALIDATIONS, 0 if self.job.minutes else self.recipe.steps // STEPS_PER_VALIDATION)
         if (due := int(self.done * rounds)) > progress.validations and self.validation and self.team.leads:
-            psnr = validation_psnr(self.start.network, self.validation, self.job.scales, self.team.device)
+            # Only the last figure needs float32; the others draw the curve.
+            runtime = Runtime.choose(str(self.team.device), "fp32" if self.done >= 1 else self.runtime.precision)
+            psnr = validation_psnr(self.start.network, self.validation, self.job.scales, runtime)
             progress.validations, progress.log[-1]["psnr"] = due, psnr
             self.stepper.forget_graph()
             notice(f"Step {progress.step}: validation PSNR {psnr:.4f} dB after {progress.seconds:.0f} s")
