@@ -21,17 +21,12 @@ def write_scene(path, side):
     return path
 
 
-def test_bare_network(contend):
-    arguments = (None, "mfcn", "fp32", 1, 2, 1024)
-    contend(
-        "mfcn ×2, a million input pixels",
-        "bare network",
-        contenders.network_call,
-        *arguments,
-        rounds=3,
-        warm_up=1,
-        per=2 * 0.512**2,
-    )
+@pytest.mark.parametrize("engine", ["eager", None], ids=["torch", "fused"])
+def test_bare_network(contend, engine):
+    """On a 256×256 input already in memory, with no margins, colour or files."""
+    name, arguments = f"bare network, {engine or 'fused'}", (engine, "mfcn", "fp32", 1, 3, 512)
+    group = "mfcn ×2, a million input pixels"
+    contend(group, name, contenders.network_call, *arguments, rounds=3, warm_up=1, per=3 * 0.256**2)
 
 
 @pytest.mark.parametrize(

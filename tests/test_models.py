@@ -12,9 +12,11 @@ import mfcn
 from mfcn.bench.experiment import ModelSpec
 from mfcn.bench.sources.loading import require_source
 from mfcn.bench.sources.zoo import SCALES, ZOO
+from mfcn.engines import onednn
 from mfcn.engines.folding import Subpixel, fold
 from mfcn.engines.model import Model
 from mfcn.engines.runtime import Runtime
+from mfcn.engines.strips import Strips
 from mfcn.models.card import read_card
 from mfcn.models.contract import Contract
 
@@ -69,6 +71,17 @@ def test_folding_keeps_outputs_and_gradients(name, scale):
     gradients = [torch.autograd.grad(output.square().sum(), list(network.parameters())) for output in outputs]
     torch.testing.assert_close(outputs[0].float(), outputs[1].float(), atol=1e-6, rtol=0)
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not onednn.is_available(torch.float32), reason="needs oneDNN")
+@pytest.mark.parametrize("rows", [1, 4, 13])
+@pytest.mark.parametrize("name", TRAINED)
+@torch.no_grad()
+def test_strips_equal_one_pass(name, rows):
+    for scale in (2, 3):
+        network, image = network_of(name, scale), random_image(1, 26, 5)
+        strips = Strips(fold(network, frozen=True), onednn.onednn_kernel, torch.float32)
+        torch.testing.assert_close(strips.in_strips(image, rows), network(image), atol=1e-5, rtol=0)
 
 
 def test_bundled_checkpoints_describe_themselves_and_had_one_budget():

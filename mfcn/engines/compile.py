@@ -8,6 +8,7 @@ from mfcn.engines.fusion import fuse
 from mfcn.engines.graphs import Graphed
 from mfcn.engines.onednn import onednn_kernel
 from mfcn.engines.runtime import Runtime
+from mfcn.engines.strips import Strips
 from mfcn.models.contract import Contract
 
 
@@ -43,7 +44,7 @@ def compile_network(network: nn.Module, runtime: Runtime) -> nn.Module:
         return Eager(network, runtime.dtype)
     folded = fold(network, frozen=True)
     if runtime.engine == "onednn":
-        folded = fuse(folded, onednn_kernel, runtime.dtype)
+        folded = Strips(folded, onednn_kernel, runtime.dtype)
     elif runtime.engine == "triton":
         from mfcn.engines.triton import triton_kernel
 

@@ -29,7 +29,7 @@ class Convolution:
 Kernel = Callable[[Convolution], nn.Module]  # the module is called with `x` and, if there is one, `skip`
 
 
-class _HalfPrelu(nn.Module):
+class HalfPrelu(nn.Module):
     """torch's own PReLU is ten times slower in half precision on a CPU."""
 
     def __init__(self, layer: nn.PReLU, dtype: torch.dtype) -> None:
@@ -138,7 +138,7 @@ class _Rewrite:
                 self.fuse(node, layer, node is convolutions[-1])
             elif type(prelu := self.layer(node)) is nn.PReLU and self.dtype != torch.float32:
                 if "channels" in inputs[0].meta:
-                    self.traced.add_submodule(f"half_{node.name}", _HalfPrelu(prelu, self.dtype))
+                    self.traced.add_submodule(f"half_{node.name}", HalfPrelu(prelu, self.dtype))
                     node.target = f"half_{node.name}"
             elif node.target is operator.add or self.slope(node) is not None:
                 channels = inputs[0].meta.get("channels")
@@ -149,6 +149,6 @@ class _Rewrite:
         return self.traced
 
 
-def fuse(network: nn.Module, kernel: Kernel, dtype: torch.dtype) -> nn.Module:
+def fuse(network: nn.Module, kernel: Kernel, dtype: torch.dtype) -> fx.GraphModule:
     """An inference-only form of a traceable network, whose hidden layers compute in `dtype`."""
     return _Rewrite(network, kernel, dtype).run()

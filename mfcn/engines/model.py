@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from mfcn.engines.compile import compile_network
 from mfcn.engines.runtime import Runtime, exact_float32
+from mfcn.engines.strips import Strips
 from mfcn.engines.tiles import tiles
 from mfcn.imaging.colour import luma, with_luma
 from mfcn.imaging.resize import resize
@@ -20,6 +21,7 @@ BICUBIC_RADIUS = 2
 LARGEST_MEASURED_RADIUS = 64
 SMALLEST_TILE = 8
 BATCH_PIXELS = {"cpu": 1 << 14, "mps": 1 << 20, "cuda": 1 << 22}  # of the tensor that the network takes
+LARGEST_OUTPUT_SIDE = 3072  # of one pass in strips
 WHOLE_PIXELS = 1 << 20  # larger inputs are tiled where that is known to change nothing
 
 
@@ -35,6 +37,9 @@ class Model:
         self.growth = scale if self.contract.takes_bicubic else 1
         self.batch_pixels = BATCH_PIXELS[runtime.device.type] // self.growth**2
         self.tile = None if self.contract.receptive_radius is None else math.isqrt(WHOLE_PIXELS) // self.growth
+        self.runs_in_strips = any(isinstance(part, Strips) and part.streamed for part in self.compiled.children())
+        if self.tile and self.runs_in_strips:
+            self.tile = LARGEST_OUTPUT_SIDE // scale
         if self.contract.takes_any_channels:
             self.batch_pixels = WHOLE_PIXELS
         self.tiled_inexactly = False

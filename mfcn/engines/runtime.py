@@ -53,8 +53,8 @@ def reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 1 << 30)
-        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 40 << 20)  # keeping larger ones would fragment the heap without bound
+        libc.mallopt(trim_threshold, 512 << 20)
 
 
 @contextmanager

@@ -17,9 +17,9 @@ from mfcn.scenes.scene import Scene
 from mfcn.support.errors import InputError, ModelError
 from mfcn.support.threads import map_ahead
 
-WINDOW_BYTES = 800 << 20
+WINDOW_BYTES = 500 << 20
 TILE_STEP = 64
-MARGINS_PER_TILE = 28  # beyond this, a larger tile saves less overlap than it loses in cache
+MARGINS_PER_TILE = 40  # beyond this, a larger tile saves less overlap than it loses in cache
 PROBE = 32
 
 
@@ -61,10 +61,14 @@ class Enlarger:
         model, (bands, height, width) = self.model, self.scene.shape
         if max(height, width) <= 2 * TILE_STEP:
             return 2 * TILE_STEP
-        probe = torch.zeros(1, 3, PROBE, PROBE, device=model.runtime.device)
-        per_pixel = peak_bytes(lambda: model.enlarge_rgb(probe), model.runtime.device) / PROBE**2
-        if hasattr(model.network, "foreign_engine"):  # its memory cannot be seen
+        per_pixel: float
+        if model.runs_in_strips:
+            per_pixel = 48 * self.scale**2  # a few float copies of the output
+        elif hasattr(model.network, "foreign_engine"):  # its memory cannot be seen
             per_pixel = 1024 * self.scale**2
+        else:
+            probe = torch.zeros(1, 3, PROBE, PROBE, device=model.runtime.device)
+            per_pixel = peak_bytes(lambda: model.enlarge_rgb(probe), model.runtime.device) / PROBE**2
         per_pixel += self.scale**2 * (4 * bands * self.scene.dtype.itemsize + 24 * (not self.scene.is_rgb))
         side = min(math.isqrt(int(WINDOW_BYTES / per_pixel)), model.tile or 1024) - 2 * model.radius
         side = min(side, max(MARGINS_PER_TILE * model.radius, 4 * TILE_STEP))

@@ -45,6 +45,7 @@ def _profile(source: Raster, scale: int, tile: int) -> dict[str, Any]:
         "blockysize": block,
         "compress": "deflate",
         "zlevel": 1,
+        "num_threads": "all_cpus",
         "predictor": 3 if np.dtype(source.dtypes[0]).kind == "f" else 2,
         "bigtiff": "if_safer",
     }
@@ -133,7 +134,7 @@ def _optimise_for_cloud(plain: Path, path: Path) -> None:
 
 def _verify(path: Path, checksums: dict[Box, int], has_mask: bool) -> None:
     """GDAL only logs a write that fails while the file closes, so read it all back."""
-    with rasterio.open(path) as written:
+    with rasterio.open(path, num_threads="all_cpus") as written:
         for box, checksum in checksums.items():
             if has_mask:
                 written.read_masks(1, window=as_window(box))
