@@ -236,5 +236,5 @@ def require_run_folder(folder: Path) -> None:
         raise InputError(f"{folder} is a file; name a folder for the run.")
     if (folder / RESULTS_FILE).exists():
         read_run(folder)
-    elif folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    elif any(folder.glob("[!.]*")) and not (folder / PARTS_FOLDER).is_dir():
         raise InputError(f"{folder} holds other files than a run. Name a new or empty folder.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mfcn.bench.results import PICTURES_FOLDER, Figure, Run, results_path
 from mfcn.reports.figures.crops import crops_of, draw_crops, figure_title, read_pixels
-from mfcn.reports.figures.style import render
+from mfcn.reports.figures.style import COLUMN_INCHES, PAGE_INCHES, render
 from mfcn.reports.figures.tradeoff import draw_tradeoff, plotted_cases
 from mfcn.reports.page import Exhibit, render_page
 from mfcn.reports.tables import formats
@@ -49,8 +49,9 @@ def _exhibit(run: Run, figure: Figure, pictures: Path, files: Files) -> Exhibit:
     stem = re.sub("[^a-z0-9]+", "-", f"{figure.title[-60:]} x{figure.scale}".lower()).strip("-")
     while f"figures/{stem}.png" in files:
         stem += "-again"
-    drawn = render(partial(draw_crops, title, figure, read_pixels(pictures / figure.overview), crops), "png", "pdf")
-    files |= {f"figures/{stem}.{form}": content for form, content in drawn.items()}
+    draw = partial(draw_crops, title, figure, read_pixels(pictures / figure.overview), crops)
+    files |= {f"figures/{stem}.{form}": made for form, made in render(partial(draw, PAGE_INCHES), "png", "pdf").items()}
+    files[f"figures/{stem}-column.pdf"] = render(partial(draw, COLUMN_INCHES), "pdf")["pdf"]
     return Exhibit(title, figure, crops, None)
 
 

@@ -10,6 +10,8 @@ from safetensors.torch import save_file
 
 import mfcn
 from mfcn.bench.sources.zoo import ZOO
+from mfcn.models.card import read_card
+from mfcn.models.weights import save_checkpoint
 
 IMAGE = noise(12, 14, 3)
 
@@ -57,6 +59,28 @@ def test_bad_checkpoints_are_refused(weights):
         with pytest.raises(mfcn.InputError, match="pickled code"):
             with_weights(path)
     assert not Path("ran").exists()
+
+
+def test_a_checkpoint_cannot_call_into_a_library(weights):
+    write(".venv/lib/site-packages/tool.py", "import os\nos.mkdir('ran')")
+    card = read_card(ZOO["srcnn"].checkpoint(2)).model_copy(
+        update={"architecture": ".venv/lib/site-packages/tool.py:f"}
+    )
+    save_checkpoint(Path("stranger.safetensors"), weights, card)
+    with pytest.raises(mfcn.InputError, match="not among your project's files"):
+        mfcn.load("stranger.safetensors", 2)
+    assert not Path("ran").exists()
+
+
+def test_a_users_own_error_is_a_message(cli):
+    save("a.png", IMAGE)
+    write("typo.py", "def build(scale):\n    return nn.Identity()")
+    assert cli("upscale", "a.png", "b.png", "--model", "typo.py:build") == (
+        2,
+        "Error: typo.py, line 2: NameError: name 'nn' is not defined\n",
+    )
+    status, output = cli("upscale", "a.png", "b.png", "--model", model_file("faulty", "return 1 / 0"))
+    assert status == 1 and "ZeroDivisionError" in output
 
 
 def test_a_model_of_one_scale_is_blank_at_the_others(weights, tiles):

@@ -161,11 +161,14 @@ def test_patches_are_true_crops_in_all_eight_orientations():
 
 
 def test_zoo_jobs_are_those_that_made_the_bundled_checkpoints():
-    jobs = list(zoo_jobs(Path("zoo"), "small"))
+    jobs = list(
+        zoo_jobs(Path("zoo"), "small" if read_card(ZOO["mfcn"].checkpoint(2)).training.budget.provisional else "full")
+    )
     assert {job.out.name for job in jobs} == {path.name for path in ZOO["mfcn"].checkpoint(2).parent.iterdir()}
     for job in jobs:
         training = read_card(ZOO[job.model].checkpoint(job.scales[0])).training
         recipe = find_recipe(job.recipe, job.model, steps=job.steps, batch=job.batch, patch=job.patch, rate=job.rate)
+        recipe.patch = recipe.patch_for(job.scales)
         stated = training.settings | training.budget.model_dump()
         assert all(
             stated[key] == value for key, value in recipe.model_dump(mode="json", exclude={"models", "base"}).items()

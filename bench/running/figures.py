@@ -84,8 +84,12 @@ class FigureMaker:
         if found is None:
             figure.missing = f"{spec.image} is not in this copy of {dataset.entry.title}."
             return figure
-        image = dataset.read(found)
-        batch = self._inputs(section, dataset, spec, image)
+        try:
+            image = dataset.read(found)
+            batch = self._inputs(section, dataset, spec, image)
+        except InputError as error:  # it may lie outside the split, and so be read here first
+            figure.missing = str(error)
+            return figure
         truth = batch.truth[0].numpy()
         growth = 1 if spec.ground_truth else spec.scale
         figure.image, figure.size = found, (truth.shape[2], truth.shape[1])

@@ -17,6 +17,7 @@ Kind = TypeVar("Kind", bound=Record)
 class Store:
     def __init__(self, folder: Path, runtime: str) -> None:
         self.folder = folder
+        (folder / PARTS_FOLDER).mkdir(parents=True, exist_ok=True)  # marks the folder as a run's
         self._setting = (runtime, harness_fingerprint())
 
     def key(self, kind: str, subject: Subject, *particulars: object) -> str:

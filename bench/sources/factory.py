@@ -6,12 +6,13 @@ import types
 from dataclasses import dataclass
 from importlib import invalidate_caches
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 import torch
 from torch import nn
 
-from mfcn.support.errors import InputError, unknown
+from mfcn.support.errors import InputError, describe, unknown
 from mfcn.support.files import digest
 
 PATTERN = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
@@ -52,6 +53,12 @@ class Factory:
                 network = factory(scale, **arguments)
         except SystemExit as error:
             raise InputError(f"{self.path} exits when imported; guard its script part with __main__.") from error
+        except InputError:
+            raise
+        except Exception as error:
+            lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == module.__file__]
+            place = f"{self.path.name}, line {lines[-1]}" if lines else f"{self.path.name}:{self.name}(scale)"
+            raise InputError(f"{place}: {describe(error)}") from error
         finally:
             sys.dont_write_bytecode = wrote_bytecode
             for name in set(sys.modules) - before:

@@ -1,6 +1,7 @@
 """From what the user named to a network with its weights."""
 
 import inspect
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,10 +19,11 @@ from mfcn.bench.sources.zoo import SCALES, ZOO
 from mfcn.models.card import Card, read_card
 from mfcn.models.contract import Contract
 from mfcn.models.weights import WrongShapeError, load_weights
-from mfcn.support.errors import InputError, unknown
+from mfcn.support.errors import InputError, describe, unknown
 from mfcn.support.files import PACKAGE, digest, digest_files
 
 ANY_SCALE = range(2, 9)
+LIBRARY_FOLDER = re.compile(r"(site|dist)-packages|python\d[\d.]*t?|Lib|bin")
 
 
 @dataclass
@@ -74,6 +76,12 @@ def _from_factory(spec: ModelSpec, factory: Factory, scale: int, weights: Path |
     return _with_weights(network, spec, weights, scale, files) if weights else _loaded(network, spec, files)
 
 
+def _is_project_file(file: Path, checkpoint: Path) -> bool:
+    """A checkpoint from a stranger must not be able to call into an installed library."""
+    is_near = file.is_relative_to(checkpoint.resolve().parent.parent) or file.is_relative_to(Path.cwd())
+    return is_near and file.is_file() and not any(map(LIBRARY_FOLDER.fullmatch, file.parent.parts))
+
+
 def _from_checkpoint(spec: ModelSpec, path: Path, card: Card, scale: int) -> Loaded | None:
     if scale not in card.scales:
         return None
@@ -81,10 +89,10 @@ def _from_checkpoint(spec: ModelSpec, path: Path, card: Card, scale: int) -> Loa
     if card.architecture in ZOO:
         return _from_builtin(spec, card.architecture, scale, path)
     factory = parse_factory(path.parent / card.architecture)
-    if factory is None or not factory.path.is_file():
+    if factory is None or not _is_project_file(factory.path.resolve(), path):
         raise InputError(
-            f"{path} needs its network, {card.architecture}, which is not there. Put that file back, or name the "
-            "factory as the source and this file as its 'weights'."
+            f"{path} needs its network, {card.architecture}, which is not among your project's files. Put it back, "
+            "or name the factory as the source and this file as its 'weights'."
         )
     return _from_factory(spec, factory, scale, path)
 
@@ -155,7 +163,13 @@ def require_source(spec: ModelSpec, scale: int) -> Loaded:
     require_files(spec)
     if is_output_folder(spec):
         raise InputError(f"{spec.source} is a folder of outputs, not a network.")
-    if loaded := load_source(spec, scale):
+    try:
+        loaded = load_source(spec, scale)
+    except InputError:
+        raise
+    except Exception as error:  # from onnxruntime, basicsr or spandrel
+        raise InputError(f"{spec.source} cannot be loaded: {describe(error)}") from error
+    if loaded:
         return loaded
     raise InputError(f"{spec.label} does not exist at ×{scale}: its weights are for another scale.")
 

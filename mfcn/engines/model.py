@@ -14,7 +14,7 @@ from mfcn.engines.tiles import tiles
 from mfcn.imaging.colour import luma, with_luma
 from mfcn.imaging.resize import resize
 from mfcn.imaging.values import Stretch
-from mfcn.models.contract import Contract
+from mfcn.models.contract import Contract, is_out_of_memory
 from mfcn.support.errors import ModelError
 
 BICUBIC_RADIUS = 2
@@ -23,10 +23,6 @@ SMALLEST_TILE = 8
 BATCH_PIXELS = {"cpu": 1 << 14, "mps": 1 << 20, "cuda": 1 << 22}  # of the tensor that the network takes
 LARGEST_OUTPUT_SIDE = 3072  # of one pass in strips
 WHOLE_PIXELS = 1 << 20  # larger inputs are tiled where that is known to change nothing
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 
 class Model:

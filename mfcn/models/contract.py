@@ -12,7 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mfcn.imaging.resize import resize
-from mfcn.support.errors import ModelError
+from mfcn.support.errors import ModelError, describe
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,17 @@ class Contract:
         below, right = -height % self.size_multiple, -width % self.size_multiple
         if below or right:
             image = F.pad(image, (0, right, 0, below), "reflect" if below < height and right < width else "replicate")
-        output = network(image)
+        try:
+            output = network(image)
+        except Exception as error:  # a user's network may raise anything
+            if is_out_of_memory(error):
+                raise
+            raise ModelError(f"The network raised {describe(error)}") from error
         expected = (*image.shape[:2], image.shape[2] * growth, image.shape[3] * growth)
         if not isinstance(output, torch.Tensor):
-            raise ModelError(f"returned a {type(output).__name__}, not a tensor")
+            raise ModelError(f"The network returned a {type(output).__name__}, not a tensor")
         if output.shape != expected:
-            raise ModelError(f"returned {_size(output.shape)} where {_size(expected)} was due")
+            raise ModelError(f"The network returned {_size(output.shape)} where {_size(expected)} was due")
         return output[..., : height * growth, : width * growth].float()
 
 

@@ -15,6 +15,7 @@ from mfcn.reports.figures.style import PAGE_INCHES, settable
 from mfcn.reports.tables.table import Cell, mark_best, number
 
 GAP, CAPTION, TITLE = 0.06, 0.3, 0.22  # inches
+GLYPH_WIDTH = 0.6  # of the font size, on average
 
 
 @dataclass
@@ -57,30 +58,36 @@ def crops_of(run: Run, figure: Figure, pictures: Path) -> list[Crop]:
     return crops
 
 
-def draw_crops(title: str, figure: Figure, overview: np.ndarray, crops: list[Crop]) -> Canvas:
-    rows = 1 if len(crops) <= 4 else max(2, math.ceil(len(crops) / 5))
-    columns, span = math.ceil(len(crops) / rows), min(rows, 2)
-    side = min((PAGE_INCHES - GAP) / (columns + span) - GAP, 1.8)
+def draw_crops(title: str, figure: Figure, overview: np.ndarray, crops: list[Crop], width: float) -> Canvas:
+    if width < PAGE_INCHES:  # the whole image is the first of three cells to a row
+        columns, span = 3, 1
+        cells = [divmod(index, columns) for index in range(1, len(crops) + 1)]
+    else:
+        span = 1 if len(crops) <= 4 else 2
+        beside = math.ceil(len(crops) / max(span, math.ceil(len(crops) / 5)))
+        columns, cells = span + beside, [(index // beside, span + index % beside) for index in range(len(crops))]
+    rows, side = cells[-1][0] + 1, min((width - GAP) / columns - GAP, 1.8)
     crop_height = side * min(figure.box[3] / figure.box[2], 2)
     height = TITLE + rows * (crop_height + CAPTION)
-    canvas = Canvas(figsize=(PAGE_INCHES, height))
-    canvas.text(GAP / PAGE_INCHES, 1 - 0.05 / height, settable(title), va="top", fontsize=8)
+    canvas = Canvas(figsize=(width, height))
+    canvas.text(GAP / width, 1 - 0.05 / height, settable(title), va="top", fontsize=8)
 
-    def place(pixels: np.ndarray, column: int, row: int, cells: int, caption: str, bold: bool = False) -> Axes:
-        wide, tall = cells * (side + GAP) - GAP, cells * (crop_height + CAPTION) - CAPTION
+    def place(pixels: np.ndarray, column: int, row: int, span: int, caption: str, bold: bool = False) -> Axes:
+        wide, tall = span * (side + GAP) - GAP, span * (crop_height + CAPTION) - CAPTION
         x, y = GAP + column * (side + GAP), height - TITLE - row * (crop_height + CAPTION) - tall
-        axes = canvas.add_axes((x / PAGE_INCHES, y / height, wide / PAGE_INCHES, tall / height))
+        axes = canvas.add_axes((x / width, y / height, wide / width, tall / height))
         axes.imshow(pixels, interpolation="none", extent=(0, 1, 1, 0), aspect=pixels.shape[0] / pixels.shape[1])
         axes.set_axis_off()
-        style = {"ha": "center", "va": "top", "fontsize": 6.5, "fontweight": "bold" if bold else "normal"}
-        canvas.text((x + wide / 2) / PAGE_INCHES, (y - 0.03) / height, caption, style)
+        size = min(6.5, wide * 72 / (GLYPH_WIDTH * max(map(len, f"{caption} ".splitlines()))))
+        style = {"ha": "center", "va": "top", "fontsize": size, "fontweight": "bold" if bold else "normal"}
+        canvas.text((x + wide / 2) / width, (y - 0.03) / height, caption, style)
         return axes
 
-    whole = place(overview, 0, 0, span, "PSNR (dB) / SSIM are of the whole image" if span > 1 else "")
+    whole = place(overview, 0, 0, span, "PSNR (dB) / SSIM of the whole image;\nbest PSNR in bold" if span > 1 else "")
     left, top, box_width, box_height = np.array(figure.box) / np.tile(figure.size, 2)
     whole.add_patch(Rectangle((left, top), box_width, box_height, fill=False, edgecolor="#ff2d2d", linewidth=1))
-    for index, crop in enumerate(crops):
+    for (row, column), crop in zip(cells, crops, strict=True):
         is_best = bool(crop.scores) and crop.scores[0].rank == 1
         caption = f"{settable(crop.title)}\n{crop.score_text}"
-        place(crop.pixels, span + index % columns, index // columns, 1, caption, is_best)
+        place(crop.pixels, column, row, 1, caption, is_best)
     return canvas

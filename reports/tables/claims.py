@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from mfcn.bench.results import Run
+from mfcn.bench.sources.zoo import ZOO
 from mfcn.bench.statistics import interval
 from mfcn.reports.tables.comparisons import SCOPE, interval_cell
 from mfcn.reports.tables.cost import timing_environments
@@ -100,7 +101,8 @@ def _figure_rows(run: Run) -> Iterator[tuple[str, Row]]:
 
 
 def claims_table(run: Run) -> Table | None:
-    if run.suite not in ("paper", "ablation") or run.protocol.name != "y":
+    are_bundled = all(model.builtin == model.label and not model.ensemble for model in run.models if model.label in ZOO)
+    if run.suite not in ("paper", "ablation") or run.protocol.name != "y" or not are_bundled:
         return None
     groups: dict[str, Group] = {}
     for rows in (_lead_rows, _lowest_rows, _time_rows, _figure_rows):

@@ -1,11 +1,12 @@
 """Paired statistics as tables and in plain words."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
 from mfcn.bench.results import Run
-from mfcn.bench.statistics import Comparison, compare, default_baseline
+from mfcn.bench.statistics import CONFIDENCE, Comparison, compare, default_baseline
 from mfcn.reports.tables.quality import table_name
 from mfcn.reports.tables.table import Cell, Column, Group, Table, model_cell, number, protocol_sentence
 
@@ -63,6 +64,11 @@ class Comparisons:
                 name, title = table_name("paired", run, dataset), f"Each method against {base}: {dataset.title}"
                 tables.append(Table(name, title, caption, columns, groups, "Scale"))
         return tables
+
+    @property
+    def least_images(self) -> int:
+        """With fewer, even a win on every image cannot pass the corrected test."""
+        return math.floor(math.log2(2 * max(len(self.psnr), 1) / (1 - CONFIDENCE))) + 1
 
     def sentences(self) -> list[tuple[str, str]]:
         """For each data set and scale: where the baseline stands in PSNR."""
