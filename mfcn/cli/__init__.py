@@ -1,5 +1,6 @@
 """The `mfcn` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -25,6 +26,8 @@ def _root(version: bool = typer.Option(False, "--version", help="Show the versio
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe may not take every name, nor "×"
     try:
         app(arguments, prog_name="mfcn")
     except (InputError, ModelError, OSError) as error:
