@@ -68,7 +68,9 @@ def test_any_text_becomes_balanced_latin_latex(text):
 def test_best_and_second_best_are_marked_as_printed():
     cells = [number(value, ".2f") for value in (1.001, 3.0, None, 2.0, 3.004)]
     mark_best(cells)
-    assert [cell.rank for cell in cells] == [0, 1, 0, 2, 1]
+    assert [cell.rank for cell in cells] == [0, 1, 0, 0, 1]
+    mark_best(cells[:4])
+    assert [cell.rank for cell in cells[:4]] == [0, 1, 0, 2]
 
 
 def test_figures_show_the_real_pixels_of_a_saved_crop(tiles):

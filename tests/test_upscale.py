@@ -188,6 +188,15 @@ def test_any_range_is_enlarged_alike_and_nothing_is_clipped():
     assert model(band).max() > 25_000
 
 
+@pytest.mark.parametrize("fill", [-9999, -3.4e38])
+def test_an_undeclared_fill_value_is_refused(fill):
+    reflectance = AERIAL[..., 0].astype(np.float32) / 255
+    reflectance[:5] = fill
+    with pytest.raises(mfcn.InputError, match="looks like nodata"):
+        mfcn.load("bicubic")(reflectance)
+    assert mfcn.load("bicubic")(reflectance, nodata=fill)[10:].min() > -0.1
+
+
 def test_what_would_be_damaged_is_refused(cli):
     save_raster("classes.tif", noise(1, 20, 20) % 3, **UTM)
     with rasterio.open("classes.tif", "r+") as raster:

@@ -71,9 +71,9 @@ def number(value: float | None, form: str) -> Cell:
 
 
 def mark_best(cells: Iterable[Cell], *, lowest: bool = False) -> None:
-    """Values that print alike share a rank."""
+    """Values that print alike share a rank, so two that are best leave no second."""
     scored = sorted((cell for cell in cells if cell.value is not None), key=lambda c: c.value or 0, reverse=not lowest)
-    texts = list(dict.fromkeys(cell.text for cell in scored))
+    texts = [cell.text for cell in scored]
     for cell in scored if len(scored) > 1 else []:
         cell.rank = {0: 1, 1: 2}.get(texts.index(cell.text), 0)
 
