@@ -114,7 +114,9 @@ def test_work_is_reused_only_while_nothing_changed(tiles, scored):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_a_stopped_run_keeps_its_cases_and_resumes(tiles, scored, stop):
-    body = f"if os.path.exists('stop'):\n    os.kill(os.getpid(), {int(stop)})\n    time.sleep(60)\nreturn up"
+    # A background shell starts its children with SIGINT ignored.
+    body = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    body += f"if os.path.exists('stop'):\n    os.kill(os.getpid(), {int(stop)})\n    time.sleep(60)\nreturn up"
     models = ["bicubic", model_file("stopper", body)]
     write("stop", "")
     arguments = ["--dataset", "tiles", "--model", models[0], "--model", models[1], "--scale", "2", "--out", "run"]

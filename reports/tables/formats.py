@@ -30,6 +30,7 @@ LATEX = {
 }
 LATEX_LETTERS = set("ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿČčĚěŁłŃńŐőŒœŘřŚśŠšŰűŹźŻżŽž")
 WIDE_CHARACTERS = 62  # more than fit one column of a journal page
+PAGE_CHARACTERS = 104
 
 
 def code_point(char: str) -> str:
@@ -61,8 +62,9 @@ def to_latex(table: Table) -> str:
     rows = [row for group in table.groups for row in group.rows]
     widths = [max(len(column.title), *(len(row[i].text) for row in rows)) for i, column in enumerate(table.columns)]
     total = sum(widths) + 2 * count
-    wraps = [width > 24 and total > 2 * WIDE_CHARACTERS - 20 for width in widths]
-    share = 0.55 / max(sum(wraps), 1)
+    wraps = [width > 24 and total > PAGE_CHARACTERS for width in widths]
+    fixed = total - sum(width for width, is_wrapped in zip(widths, wraps, strict=True) if is_wrapped)
+    share = max(1 - fixed / PAGE_CHARACTERS, 0.2) / max(sum(wraps), 1)
     kinds = (
         "r" if table.is_numeric(index) else rf"p{{{share:.2f}\linewidth}}" if wraps[index] else "l"
         for index in range(count)
