@@ -1,6 +1,8 @@
 """What to run: the experiment file, and the same from a command line or from Python."""
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,7 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, Private
 from mfcn.bench.sources.zoo import SCALES, ZOO
 from mfcn.support.errors import InputError, choose
 from mfcn.support.files import digest, file_name
-from mfcn.support.settings import Located, OneOrMore, Settings, read_yaml
+from mfcn.support.settings import Arguments, Located, OneOrMore, Settings, read_yaml
 
 SUITES = Path(__file__).with_name("suites.yaml")
 ANY_SCALE = range(2, 9)
@@ -18,7 +20,14 @@ Scale = Annotated[
 ]
 Scales = Annotated[list[Scale], OneOrMore, Field(min_length=1)]
 Pixel = Annotated[int, Field(ge=0)]
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+
+
+def _path_as_text(value: Any) -> Any:
+    """A path is never taken for a built-in name."""
+    return (str(value) if value.is_absolute() else f"./{value}") if isinstance(value, Path) else value
+
+
+Text = Annotated[str, BeforeValidator(_path_as_text)]
 
 
 class Sourced(Settings):
@@ -41,6 +50,12 @@ class Sourced(Settings):
             self._folder = (info.context or {}).get("folder", Path()).absolute()
         return self
 
+    def place(self, text: str, start: Path) -> str:
+        """Where the path `text` leads from `start`, so that a project's folder may move."""
+        with suppress(ValueError):  # on another drive
+            return os.path.relpath(self.locate(text).resolve(), start.resolve())
+        return str(self.locate(text))
+
     def locate(self, text: str, **placeholders: object) -> Path:
         for name, value in placeholders.items():
             text = text.replace(f"{{{name}}}", str(value))
@@ -51,12 +66,13 @@ class DatasetSpec(Sourced):
     split: Located | None = None  # a file of image ids, for a folder
     low: Text | None = None  # a folder of paired low-resolution images
     peak: PositiveFloat | None = None
-    tiles: PositiveInt = 24  # the most tiles to cut from a scene
+    tiles: PositiveInt | None = None  # the most tiles to cut from a scene
 
 
 class ModelSpec(Sourced):
     weights: Text | dict[Scale, Text] | None = None
-    arguments: dict[str, Any] = Field(default_factory=dict)
+    arguments: Arguments = Field(default_factory=dict)
+    value_range: PositiveFloat | None = None  # white, in what the network takes and gives
     scales: Scales | None = None
     datasets: Annotated[list[str], OneOrMore] | None = None
     ensemble: bool = False
@@ -107,13 +123,14 @@ class Experiment(Settings):
     save_images: bool = False
     ray: str | None = None
     out: Located | None = None
+    overwrite: bool = False
 
 
 def _with_suite(asked: Experiment) -> Experiment:
     """Fill in from the suite. Built-in names choose among its models; other models join them."""
     suites = read_yaml(SUITES)
     name = choose("suite", asked.suite or "sample", suites)
-    suite = Experiment.parse(suites[name])
+    suite = Experiment.parse(suites[name], SUITES)  # so that none of its names is taken for a user's folder
     keeps_models = not asked.models or (asked.suite and not any(spec.builtin == spec.label for spec in asked.models))
     models = [*suite.models, *asked.models] if keeps_models else asked.models
     if asked.datasets:
@@ -153,7 +170,9 @@ def plan_experiment(path: Path | None = None, **options: Any) -> Experiment:
         experiment.baseline = choose("baseline", experiment.baseline, [spec.label for spec in experiment.models])
     if experiment.out is None:
         # Different requests get different folders, so that none replaces another's results unasked.
-        request = given.model_dump(exclude={"suite", "device", "engine", "ray", "save_images"}, exclude_defaults=True)
+        request = given.model_dump(exclude={"ray", "save_images", "overwrite"}, exclude_defaults=True)
         name = path.stem if path else experiment.suite or "run"
+        if not path and experiment.suite:
+            request.pop("suite", None)
         experiment.out = Path("runs", f"{name}-{digest(request)[:6]}" if request else name)
     return experiment

@@ -1,12 +1,15 @@
 """Several runs as one."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from mfcn.bench.results import Case, DatasetRecord, Figure, Run, require_same_protocol
+from mfcn.models.signature import behave_alike
 from mfcn.support.errors import InputError
 
 SAME_SCORE_DB = 0.002  # devices agree within this on each image
+SAME_REDUCED_SCORE_DB = 0.04  # and two runs in half precision within this
 
 
 def _add_dataset(run: Run, dataset: DatasetRecord) -> None:
@@ -23,12 +26,34 @@ def _add_dataset(run: Run, dataset: DatasetRecord) -> None:
         )
     else:
         known.digest = known.digest or dataset.digest
+        known.blank, known.copies = known.blank or dataset.blank, known.copies or dataset.copies
+        known.one_scene |= dataset.one_scene
 
 
-def _are_one_model(first: Case, second: Case) -> bool:
-    """A fingerprint covers code too, and so may change between releases while the scores do not."""
-    pairs = zip(first.scores["psnr"], second.scores["psnr"], strict=True)
-    return first.fingerprint == second.fingerprint or all(math.isclose(a, b, abs_tol=SAME_SCORE_DB) for a, b in pairs)
+def _same_behaviour(first: Case, second: Case) -> bool | None:
+    """Whether two cases at one scale are of one model; None where nothing that they hold can tell."""
+    if first.dataset == second.dataset:
+        is_exact = not {"fp16", "bf16"} & {env.precision for env in first.environments + second.environments}
+        pairs = zip(first.scores["psnr"], second.scores["psnr"], strict=True)
+        return all(math.isclose(*pair, abs_tol=SAME_SCORE_DB if is_exact else SAME_REDUCED_SCORE_DB) for pair in pairs)
+    if first.signature and second.signature:
+        return behave_alike(first.signature, second.signature)
+    if first.environments and second.environments:  # finished outputs have a fingerprint for each data set
+        return first.fingerprint == second.fingerprint
+    return None
+
+
+def _require_one_model(first: Run, second: Run, label: str) -> None:
+    """By behaviour where the runs share a scale, and otherwise by source. A source may name its scale."""
+    ours, theirs = ([c for c in run.cases if c.model == label and c.status == "ok"] for run in (first, second))
+    pairs = [(one, other) for one in ours for other in theirs if one.scale == other.scale]
+    pairs = [(one, other) for one, other in pairs if one.dataset == other.dataset] or pairs
+    evidence = {_same_behaviour(*pair) for pair in pairs} - {None}
+    records = [run.model(label) for run in (first, second)]
+    sources = {(record.builtin, re.sub(r"(?i)x\d|\dx|x?\{scale\}x?", "", record.origin)) for record in records}
+    if records[0].ensemble != records[1].ensemble or (False in evidence if evidence else len(sources) > 1):
+        told = " and ".join(record.origin + " with self-ensemble" * record.ensemble for record in records)
+        raise InputError(f"The runs have different models as '{label}' ({told}). Give one another label.")
 
 
 def _add_case(run: Run, case: Case) -> None:
@@ -37,10 +62,10 @@ def _add_case(run: Run, case: Case) -> None:
         run.cases.append(case)
     elif known.status != "ok":
         run.cases[run.cases.index(known)] = case
-    elif case.status == "ok" and not _are_one_model(known, case):
-        raise InputError(f"The runs have different models as '{case.model}' ({case.name}). Give one another label.")
-    else:
-        known.timing = known.timing or case.timing
+    elif case.status == "ok":
+        known.scores = known.scores | {name: values for name, values in case.scores.items() if name not in known.scores}
+        if not known.timing:
+            known.timing, known.fastest = case.timing, case.fastest
 
 
 def _add_figure(run: Run, figure: Figure) -> None:
@@ -62,6 +87,8 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         for dataset in other.datasets:
             _add_dataset(merged, dataset)
         labels = {model.label for model in merged.models}
+        for label in labels.intersection(model.label for model in other.models):
+            _require_one_model(merged, other, label)
         merged.models += [model for model in other.models if model.label not in labels]
         for case in other.cases:
             _add_case(merged, case)

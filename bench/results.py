@@ -1,15 +1,14 @@
 """The contents of `results.json`. Needs no torch."""
 
 import json
-import math
-from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mfcn.models.card import Budget
+from mfcn.models.signature import Signature
 from mfcn.support.errors import InputError
 from mfcn.support.files import write_file
 from mfcn.support.settings import explain
@@ -17,7 +16,6 @@ from mfcn.support.settings import explain
 FORMAT = 1
 RESULTS_FILE = "results.json"
 PICTURES_FOLDER = "pictures"
-PARTS_FOLDER = ".parts"
 Rectangle = tuple[int, int, int, int]  # left, top, width, height
 PictureName = Annotated[str, Field(pattern=r"^([0-9a-f]{16}\.png)?$")]
 Scores = dict[str, list[float]]  # metric → one value for each image
@@ -57,6 +55,9 @@ class DatasetRecord(Record):
     note: str = ""
     peak: float = 255
     paired: bool = False
+    blank: list[str] = []  # images with nothing to restore
+    copies: dict[str, str] = {}  # image → the earlier one with the same pixels
+    one_scene: bool = False  # its images are tiles of one scene, and so not independent
     notices: list[str] = []
 
 
@@ -96,14 +97,17 @@ class Case(Record):
     model: str
     status: Literal["pending", "ok", "failed"] = "pending"
     error: str | None = None
+    request: str = ""  # a digest of how the call named the model, the data and the settings
     fingerprint: str = ""  # of the model's code and weights
+    signature: Signature = []  # of what the network does to one fixed image
     parameters: int | None = None
     budget: Budget | None = None
     environments: list[Environment] = []
     scores: Scores = {}
     seen: list[str] = []  # test images that the model was trained on
     notices: list[str] = []
-    timing: Timing | None = None
+    timing: Timing | None = None  # unfused, as every network can run
+    fastest: Timing | None = None  # on the run's engine, where that is another
 
     @property
     def key(self) -> tuple[str, int, str]:
@@ -113,11 +117,9 @@ class Case(Record):
     def name(self) -> str:
         return f"{self.dataset} ×{self.scale} {self.model}"
 
-    def mean(self, metric: str) -> float:
-        return finite_mean(self.scores[metric])
-
-    def infinite(self, metric: str) -> int:
-        return sum(map(math.isinf, self.scores[metric]))
+    @property
+    def timings(self) -> list[Timing]:
+        return [timing for timing in (self.timing, self.fastest) if timing]
 
 
 class Panel(Record):
@@ -201,12 +203,6 @@ class Run(Record):
         write_file(folder / RESULTS_FILE, self.model_dump_json() + "\n")
 
 
-def finite_mean(values: Sequence[float]) -> float:
-    """The mean of the finite values; infinite only where all are. Reports flag the rest."""
-    finite = [value for value in values if not math.isinf(value)]
-    return fmean(finite) if finite else math.inf
-
-
 def results_path(path: Path) -> Path:
     return path / RESULTS_FILE if path.is_dir() else path
 
@@ -232,13 +228,3 @@ def read_run(path: Path) -> Run:
 def require_same_protocol(first: Run, second: Run) -> None:
     if (first.protocol.name, first.protocol.version) != (second.protocol.name, second.protocol.version):
         raise InputError(f"Scores under protocols {first.protocol} and {second.protocol} cannot be compared.")
-
-
-def require_run_folder(folder: Path) -> None:
-    """Refuse to write a run among a user's other files."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file; name a folder for the run.")
-    if (folder / RESULTS_FILE).exists():
-        read_run(folder)
-    elif any(folder.glob("[!.]*")) and not (folder / PARTS_FOLDER).is_dir():
-        raise InputError(f"{folder} holds other files than a run. Name a new or empty folder.")

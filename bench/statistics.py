@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mfcn.bench.means import Means
 from mfcn.bench.results import Case, Run
 
 CONFIDENCE = 0.95
@@ -13,7 +14,7 @@ RESAMPLED_VALUES_AT_ONCE = 1 << 22
 
 @dataclass
 class Comparison:
-    """A model's scores less the baseline's, on the images where both are finite."""
+    """A model's scores less the baseline's, on the images that count."""
 
     case: Case
     metric: str
@@ -39,8 +40,8 @@ def default_baseline(run: Run) -> str:
     return run.baseline or (*own, *mfcn, models[-1].label)[0]
 
 
-def paired_differences(case: Case, baseline: Case, metric: str) -> np.ndarray:
-    ours, theirs = np.array(case.scores[metric]), np.array(baseline.scores[metric])
+def paired_differences(case: Case, baseline: Case, metric: str, places: list[int]) -> np.ndarray:
+    ours, theirs = np.take(case.scores[metric], places), np.take(baseline.scores[metric], places)
     finite = np.isfinite(ours) & np.isfinite(theirs)
     return ours[finite] - theirs[finite]
 
@@ -79,12 +80,12 @@ def holm(p_values: list[float]) -> list[float]:
 
 def compare(run: Run, baseline: str, metric: str) -> list[Comparison]:
     """Every ranked model against `baseline`, corrected as one family over all data sets and scales."""
-    comparisons = []
+    comparisons, means = [], Means(run)
     for case in run.cases:
         base = run.scored(case.dataset, case.scale, baseline)
         if base is None or case is base or case.status != "ok" or not run.model(case.model).ranked:
             continue
-        gaps = paired_differences(case, base, metric)
+        gaps = paired_differences(case, base, metric, means.counted(case.dataset, case.scale))
         if len(gaps):
             wins = float(np.mean(np.sign(gaps) + 1) / 2)
             summary = (float(gaps.mean()), *interval(gaps), wins, signed_rank_p(gaps))

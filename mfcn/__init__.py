@@ -8,7 +8,7 @@ from mfcn.support.errors import InputError, ModelError
 if TYPE_CHECKING:
     from mfcn.api import Results, benchmark, export, load, open_run, train, upscale
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "ModelError", "Results", "benchmark", "export", "load", "open_run", "train", "upscale"]
 
 

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mfcn.bench.experiment import ANY_SCALE, ModelSpec, plan_experiment
+from mfcn.bench.folder import holding_run_folder, require_all_included
+from mfcn.bench.means import Means
 from mfcn.bench.merge import merge_runs
-from mfcn.bench.results import RESULTS_FILE, Run, read_run, require_run_folder, results_path
+from mfcn.bench.results import Run, read_run, results_path
 from mfcn.bench.sources.zoo import DEFAULT_MODEL
 from mfcn.support.errors import InputError, choose
-from mfcn.support.files import digest, require_new, write_file
+from mfcn.support.files import code_fingerprint, digest, require_new, write_file
+from mfcn.support.ownership import CURVE_SUFFIX, exclusive, exclusive_folder
 from mfcn.support.progress import notice
 
 if TYPE_CHECKING:
@@ -61,12 +64,14 @@ class Results:
     @property
     def summary(self) -> "pd.DataFrame":
         """One row for each case: its means and cost."""
+        means = Means(self.run)
         return _frame(
             {
                 **case.model_dump(include={"dataset", "scale", "model", "status"}),
-                **{metric: case.mean(metric) for metric in case.scores},
+                **{metric: means.of(case, metric) for metric in case.scores},
                 "latency_ms": case.timing.latency * 1e3 if case.timing else None,
                 "parameters": case.parameters,
+                "fastest_latency_ms": case.timings[-1].latency * 1e3 if case.timing else None,
             }
             for case in self.run.cases
         )
@@ -99,7 +104,8 @@ class Results:
         """Write the report, tables and figures into the run's folder."""
         from mfcn.reports.render import render_run
 
-        return render_run(self.run, self._tables, self.folder)
+        with exclusive_folder(self.folder):
+            return render_run(self.run, self._tables, self.folder)
 
     def __repr__(self) -> str:
         return f"<Results of {len(self.run.cases)} cases in {self.folder}>"
@@ -123,12 +129,13 @@ def benchmark(experiment: Place | None = None, **options: Any) -> Results:
     from mfcn.bench.running.runner import run_experiment
 
     assert planned.out
-    results = Results(run_experiment(planned, planned.out), planned.out)
-    results.render()
+    with holding_run_folder(planned.out):
+        results = Results(run_experiment(planned, planned.out), planned.out)
+        results.render()
     return results
 
 
-def open_run(*runs: Place, out: Place | None = None, baseline: str | None = None) -> Results:
+def open_run(*runs: Place, out: Place | None = None, baseline: str | None = None, overwrite: bool = False) -> Results:
     """A finished run, or several merged. With `out`, the result is saved there as a run of its own."""
     paths = [Path(run) for run in runs]
     if not paths or (len(paths) > 1 and out is None):
@@ -141,13 +148,11 @@ def open_run(*runs: Place, out: Place | None = None, baseline: str | None = None
     from mfcn.reports.render import gather_pictures
 
     folder = Path(out)
-    require_run_folder(folder)
-    if (folder / RESULTS_FILE).exists():
-        held = {case.key for case in read_run(folder).cases if case.status == "ok"}
-        if held - {case.key for case in run.cases}:
-            raise InputError(f"{folder} holds results that this would replace. Merge it too, or name a new folder.")
-    run.save(folder)
-    gather_pictures(run, paths, folder)
+    with holding_run_folder(folder):
+        if not overwrite:
+            require_all_included(folder, run)
+        run.save(folder)
+        gather_pictures(run, paths, folder)
     return Results(run, folder)
 
 
@@ -168,7 +173,17 @@ def load(
     """A callable that enlarges arrays. `model` is a name, a source, or an experiment file's model entry."""
     from mfcn.bench.sources.loading import require_source
 
-    return _upscaler(require_source(_spec(model, scale), scale), scale, device, precision, tile)
+    loaded = require_source(_spec(model, scale), scale)
+    if loaded.surroundings:
+        _examine(loaded, scale, device)
+    return _upscaler(loaded, scale, device, precision, tile)
+
+
+def _examine(loaded: "Loaded", scale: int, device: str | None) -> list[float]:
+    from mfcn.bench.sources.probe import examine
+    from mfcn.engines.runtime import Runtime
+
+    return examine(loaded.model(scale, Runtime.choose(device, engine="eager")))
 
 
 def _upscaler(loaded: "Loaded", scale: int, device: str | None, precision: str, tile: int | None) -> "Upscaler":
@@ -201,8 +216,9 @@ def upscale(
             raise InputError("--ray spreads the files of a folder; one file runs on one machine.")
         if target.exists() and target.samefile(source):
             raise InputError(f"{target} is the input, which is never overwritten.")
-        require_new(target, overwrite)
-        load(model, scale, device=device, precision=precision, tile=tile).file(source, target, cog=cog)
+        with exclusive(target):
+            require_new(target, overwrite)
+            load(model, scale, device=device, precision=precision, tile=tile).file(source, target, cog=cog)
         return target
 
     from mfcn.bench.sources.loading import require_source
@@ -210,16 +226,17 @@ def upscale(
 
     spec = _spec(model, scale)
     loaded = require_source(spec, scale)
-    settings = digest(loaded.fingerprint, scale, precision)
+    settings = digest(loaded.fingerprint, code_fingerprint(), scale, precision, tile)
+    signature = _examine(loaded, scale, "cpu" if ray else device)
     if ray:
         from mfcn.bench.running.cluster import connect, upscale_jobs
 
         with connect(ray):
             spread = functools.partial(upscale_jobs, device, precision, (spec, loaded.fingerprint, scale, tile))
-            upscale_folder(source, target, settings, spread, cog, overwrite)
+            upscale_folder(source, target, settings, signature, spread, cog, overwrite)
     else:
         work = functools.partial(do_job, _upscaler(loaded, scale, device, precision, tile))
-        upscale_folder(source, target, settings, lambda jobs: map(work, jobs), cog, overwrite)
+        upscale_folder(source, target, settings, signature, lambda jobs: map(work, jobs), cog, overwrite)
     return target
 
 
@@ -227,8 +244,9 @@ def export(model: ModelName, scale: int, out: Place, *, overwrite: bool = False)
     """Write a model as ONNX, and return its largest difference from torch, as a share of the pixel range."""
     from mfcn.engines.export import export_onnx
 
-    require_new(Path(out), overwrite)
-    return export_onnx(load(model, scale, device="cpu").model, Path(out))
+    with exclusive(Path(out)):
+        require_new(Path(out), overwrite)
+        return export_onnx(load(model, scale, device="cpu").model, Path(out))
 
 
 def train(model: Place, scale: int | Sequence[int | str], out: Place, **options: Any) -> "pd.DataFrame":
@@ -253,6 +271,6 @@ def _run_training(job: "Job") -> "Log":
 
     if log := run_job(job):
         curve = render(functools.partial(draw_training, job.out.stem, log), "png")["png"]
-        write_file(job.out.with_suffix(".curve.png"), curve)
+        write_file(job.out.with_suffix(CURVE_SUFFIX), curve)
         notice(f"Wrote {job.out}, with its log and curve beside it.")
     return log

@@ -14,7 +14,8 @@ from mfcn.bench.experiment import DatasetSpec, ModelSpec, plan_experiment
 from mfcn.bench.sources.basicsr import load_module
 from mfcn.bench.sources.loading import require_source
 from mfcn.engines.folding import fold
-from mfcn.engines.runtime import exact_float32, synchronise
+from mfcn.engines.host import exact_float32
+from mfcn.engines.runtime import synchronise
 from mfcn.models.contract import Contract
 
 SEVEN, MODERN = ([s.label for s in plan_experiment(suite=suite).models if s.ranked] for suite in ("paper", "modern"))

@@ -18,9 +18,7 @@ def test_degrade_enlarge_and_score(contend, data, who):
         contend(group, who, contenders.basicsr_loop, "ucmerced", 20, ["bicubic"], SCALES, rounds=3, per=60)
 
 
-@pytest.mark.parametrize(
-    "who", ["fp32", "fp16", "fp16 triton", "basicsr"] if DEVICE.type == "cuda" else ["fp32", "bf16", "basicsr"]
-)
+@pytest.mark.parametrize("who", ["fp32", "fp32 triton", "basicsr"] if DEVICE.type == "cuda" else ["fp32", "basicsr"])
 def test_paper_suite(contend, data, request, tmp_path, who):
     images, peer_images, scales = map(request.config.getoption, ("images", "peer_images", "suite_scales"))
     group = "The paper's seven methods on one image at one scale"
@@ -46,8 +44,8 @@ def test_paper_suite(contend, data, request, tmp_path, who):
 @pytest.mark.skipif(DEVICE.type != "cuda", reason="no CUDA device")
 @pytest.mark.parametrize("engine", ["eager", "triton"])
 def test_whole_paper_suite_on_a_gpu(contend, data, engine):
-    options = {"suite": "paper", "precision": "fp16", "engine": engine}
-    contend("The paper suite in fp16, with its report", engine, contenders.whole_run, options, warm_up=1)
+    options = {"suite": "paper", "engine": engine}
+    contend("The paper suite, with its report", engine, contenders.whole_run, options, warm_up=1)
 
 
 @pytest.mark.parametrize("count", [2_100, 21_000])

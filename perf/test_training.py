@@ -8,6 +8,8 @@ import contenders
 import torch
 from contenders import DEVICE
 
+from mfcn.bench.experiment import ModelSpec
+from mfcn.bench.sources.loading import Loaded
 from mfcn.bench.sources.zoo import ZOO
 from mfcn.bench.training import trainer
 from mfcn.bench.training.job import Job
@@ -56,7 +58,12 @@ def conventional(steps):
         validation = [contenders.opened(f"{name}:val") for name in ("ucmerced", "resisc45")]
         return {
             "steps": steps,
-            "psnr": round(trainer.validation_psnr(network, validation, [SCALE], Runtime.choose()), 3),
+            "psnr": round(
+                trainer.validation_psnr(
+                    Loaded(network, ModelSpec.parse("mfcn")), validation, [SCALE], Runtime.choose()
+                ),
+                3,
+            ),
         }
 
     return work

@@ -42,6 +42,8 @@ def cautions(run: Run) -> list[str]:
         found += [f"{who}: {notice}" for notice in case.notices]
         if case.seen:
             found.append(f"{who}: the model was trained on {len(case.seen)} of these images ({listing(case.seen, 3)}).")
+    absent = {model.label for model in run.models} - {case.model for case in run.cases}
+    found += [f"{label} exists at none of this run's scales." for label in sorted(absent)]
     found += [f"{dataset.label}: {notice}" for dataset in run.datasets for notice in dataset.notices]
     return list(dict.fromkeys(found))
 

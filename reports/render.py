@@ -14,9 +14,9 @@ from mfcn.reports.tables import formats
 from mfcn.reports.tables.collection import Tables, score_rows
 from mfcn.reports.tables.cost import timing_environments
 from mfcn.support.files import csv_text, write_file
+from mfcn.support.ownership import REPORT_MARK
 
 REPORT_FILE = "report.html"
-RENDERED_LIST = ".rendered"  # so that stale files can be removed without touching the user's own
 Files = dict[str, str | bytes]
 
 
@@ -56,7 +56,7 @@ def _exhibit(run: Run, figure: Figure, pictures: Path, files: Files) -> Exhibit:
 
 
 def _write(folder: Path, files: Files) -> None:
-    listed = folder / RENDERED_LIST
+    listed = folder / REPORT_MARK  # so that stale files can be removed without touching the user's own
     before = listed.read_text().split() if listed.exists() else []
     for name, content in files.items():
         write_file(folder / name, content)

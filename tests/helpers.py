@@ -1,6 +1,7 @@
 import sys
 import textwrap
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import rasterio
@@ -100,6 +101,19 @@ def read_raster(path):
 
 
 def run(**options):
-    """A run without timing or a report."""
-    experiment = plan_experiment(**{"timing": False, "out": "run"} | options)
+    """A run without timing or a report, which may replace the last."""
+    experiment = plan_experiment(**{"timing": False, "out": "run", "overwrite": True} | options)
     return run_experiment(experiment, experiment.out)
+
+
+def mean(case, metric):
+    return fmean(case.scores[metric])
+
+
+def bench(experiment=None, **options):
+    """A run at ×2 without timing, through the Python interface."""
+    return mfcn.benchmark(experiment, **{"scales": 2, "timing": False, "out": "run"} | options)
+
+
+def psnrs(results):
+    return {model: list(rows["psnr"]) for model, rows in results.scores.groupby("model")}

@@ -1,4 +1,5 @@
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,3 +76,15 @@ def test_unknown_network_names_the_nearest():
     write("net.yml", "scale: 2\nnetwork_g: {type: EDSRR}")
     with pytest.raises(mfcn.InputError, match="Did you mean 'EDSR'"):
         mfcn.load("net.yml", 2)
+
+
+@pytest.mark.parametrize(("stated", "loaded"), [(None, "params"), ("params_ema", "params_ema"), ("absent", "params")])
+def test_weights_are_taken_from_the_key_that_basicsr_takes(stated, loaded):
+    network, scale = checkout("EDSR")
+    image, path = noise(16, 24, 3), Path("repo/options/test/net.yml")
+    expected, options = mfcn.load(path, scale)(image), yaml.safe_load(path.read_text())
+    other = {name: tensor * 0 for name, tensor in network.state_dict().items()}
+    torch.save({"params": other, "params_ema": other} | {loaded: network.state_dict()}, "repo/net_g.pth")
+    options["path"] |= {"param_key_g": stated} if stated else {}
+    path.write_text(yaml.safe_dump(options))
+    assert (mfcn.load(path, scale)(image) == expected).all()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import TILES, read, run
+from helpers import TILES, mean, read, run
 
 import mfcn
 from mfcn.bench.experiment import ModelSpec
@@ -131,7 +131,7 @@ def test_bundled_checkpoints_describe_themselves_and_had_one_budget():
 
 def test_every_network_beats_bicubic_on_real_imagery(tiles):
     bicubic, *others = run(datasets=tiles, models=list(ZOO), scales=2).cases
-    assert all(case.mean("psnr") > bicubic.mean("psnr") + 0.3 for case in others)
+    assert all(mean(case, "psnr") > mean(bicubic, "psnr") + 0.3 for case in others)
 
 
 def test_self_ensemble_commutes_with_turning_and_is_marked(tiles):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import flat, model_file, noise, read, run, save, save_raster
+from helpers import flat, mean, model_file, noise, read, run, save, save_raster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.color import rgb2ycbcr
@@ -32,19 +32,19 @@ def as_batch(pixels):
 
 def test_luma_is_studio_range():
     case = score_pair(flat(100), flat(110))
-    assert case.mean("psnr") == pytest.approx(29.4527, abs=1e-4)
-    assert case.mean("ssim") == pytest.approx(0.996735, abs=1e-6)
-    assert score_pair(flat(100), flat(110), "rgb").mean("psnr") == pytest.approx(28.1308, abs=1e-4)
+    assert mean(case, "psnr") == pytest.approx(29.4527, abs=1e-4)
+    assert mean(case, "ssim") == pytest.approx(0.996735, abs=1e-6)
+    assert mean(score_pair(flat(100), flat(110), "rgb"), "psnr") == pytest.approx(28.1308, abs=1e-4)
 
 
 def test_channels_are_red_first():
-    assert score_pair(flat(100), flat((110, 100, 100))).mean("psnr") == pytest.approx(39.9393, abs=1e-4)
+    assert mean(score_pair(flat(100), flat((110, 100, 100))), "psnr") == pytest.approx(39.9393, abs=1e-4)
 
 
 def test_output_is_rounded_as_its_file_would_be():
     save("truth/a.png", flat(100))
     model = model_file("near", "return up + 0.4 / 255")
-    assert run(datasets="truth", models=model, scales=4).cases[0].mean("psnr") == math.inf
+    assert mean(run(datasets="truth", models=model, scales=4).cases[0], "psnr") == math.inf
 
 
 def test_border_is_shaved_and_infinity_survives_and_is_flagged():
@@ -67,7 +67,7 @@ def test_too_small_an_image_is_named_with_the_least_size():
     with pytest.raises(mfcn.InputError, match=r"tiny is 16×16.*20×20"):
         run(datasets="truth", models="bicubic", scales=4)
     save("truth/tiny.png", noise(20, 20, 3))
-    assert 0 < run(datasets="truth", models="bicubic", scales=4).cases[0].mean("ssim") < 1
+    assert 0 < mean(run(datasets="truth", models="bicubic", scales=4).cases[0], "ssim") < 1
 
 
 def test_kernel_is_matlabs():
@@ -85,17 +85,17 @@ def test_odd_sizes_are_cropped_not_resampled():
 
 @pytest.mark.parametrize("mode", ["RGBA", "P", "L", "LA"])
 def test_image_modes_score_alike(mode):
-    assert score_pair(flat(100), flat(110), mode=mode).mean("psnr") == pytest.approx(29.4527, abs=1e-4)
+    assert mean(score_pair(flat(100), flat(110), mode=mode), "psnr") == pytest.approx(29.4527, abs=1e-4)
 
 
 def test_classic_takes_grey_as_luma():
-    assert score_pair(flat(100), flat(110), "classic", "L").mean("psnr") == pytest.approx(28.1308, abs=1e-4)
+    assert mean(score_pair(flat(100), flat(110), "classic", "L"), "psnr") == pytest.approx(28.1308, abs=1e-4)
 
 
 def test_means_are_of_images_and_rgb_mean_of_channels():
     save("truth/b.png", flat(100))
     save("output/b.png", flat(101))
-    assert score_pair(flat(100), flat(110), "rgb").mean("psnr") == pytest.approx(38.1308, abs=1e-4)
+    assert mean(score_pair(flat(100), flat(110), "rgb"), "psnr") == pytest.approx(38.1308, abs=1e-4)
     by_channel = score_pair(flat(100), flat((101, 110, 200)), "rgb-mean").scores["psnr"][0]
     assert by_channel == pytest.approx(28.1308, abs=1e-4)
 
@@ -132,13 +132,13 @@ def test_bands_scores_each_band_against_the_peak_without_nodata():
     result = run(datasets="truth", models="out=output", scales=2)
     case, errors, spectrum = result.cases[0], np.array([10, 20, 10, 40]), np.array([1000, 2000, 3000, 4000])
     assert (result.protocol.name, result.datasets[0].peak) == ("bands", 4095)
-    assert [case.mean(f"psnr_band{band}") for band in (1, 2, 3, 4)] == pytest.approx(20 * np.log10(4095 / errors))
-    assert case.mean("ergas") == pytest.approx(50 * np.sqrt(np.mean((errors / spectrum) ** 2)))
+    assert [mean(case, f"psnr_band{band}") for band in (1, 2, 3, 4)] == pytest.approx(20 * np.log10(4095 / errors))
+    assert mean(case, "ergas") == pytest.approx(50 * np.sqrt(np.mean((errors / spectrum) ** 2)))
     cosine = spectrum @ (spectrum + errors) / np.linalg.norm(spectrum) / np.linalg.norm(spectrum + errors)
-    assert case.mean("sam") == pytest.approx(np.degrees(np.arccos(cosine)), abs=1e-4)
-    assert case.mean("ssim") > 0.999
+    assert mean(case, "sam") == pytest.approx(np.degrees(np.arccos(cosine)), abs=1e-4)
+    assert mean(case, "ssim") > 0.999
     stated = run(datasets="truth", models="out=output", scales=2, peak=10_000).cases[0]
-    assert stated.mean("psnr_band1") == pytest.approx(60)
+    assert mean(stated, "psnr_band1") == pytest.approx(60)
 
 
 def test_sixteen_bits_are_never_scored_as_eight():

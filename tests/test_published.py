@@ -4,7 +4,7 @@ import csv
 
 import pytest
 import torch
-from helpers import read, run, write
+from helpers import mean, read, run, write
 
 from mfcn.bench.data.catalogue import read_catalogue
 from mfcn.bench.data.dataset import content_digest, open_dataset
@@ -57,7 +57,7 @@ def test_set5_inputs_equal_matlabs(data, scale):
 def test_classic_gives_the_published_bicubic_row(data):
     present(data / "Set5")
     cases = run(datasets="set5", models="bicubic", protocol="classic").cases
-    assert [f"{c.mean('psnr'):.2f}/{c.mean('ssim'):.4f}" for c in cases] == [
+    assert [f"{mean(c, 'psnr'):.2f}/{mean(c, 'ssim'):.4f}" for c in cases] == [
         "33.66/0.9299",
         "30.39/0.8682",
         "28.42/0.8104",
@@ -71,7 +71,7 @@ def test_authors_weights_give_their_published_psnr(data, name, published):
     write("authors.py", AUTHORS)
     model = {"source": "authors.py:Network", "arguments": {"path": f"{present(data / 'authors')}/{name}.safetensors"}}
     cases = run(datasets="set5", models=model, protocol="classic").cases
-    assert [case.mean("psnr") for case in cases] == pytest.approx(published, abs=0.02)
+    assert [mean(case, "psnr") for case in cases] == pytest.approx(published, abs=0.02)
 
 
 @pytest.mark.parametrize("name", ["ucmerced", "resisc45"])

@@ -95,7 +95,7 @@ def test_imagery_without_ground_truth_is_enlarged_as_it_is(tiles):
 
 def test_statistics_tell_a_lead_from_noise(finished):
     result, rng = finished.run.model_copy(deep=True), np.random.default_rng(0)
-    result.cases = result.cases[:3]
+    result.cases, result.datasets[0].images = result.cases[:3], list(map(str, range(400)))
     base, jitter = rng.normal(30, 4, 400), rng.normal(0, 0.1, 400)
     jitter -= jitter.mean()
     for case, values in zip(result.cases, (base - 0.05 + jitter, base + jitter, base), strict=True):

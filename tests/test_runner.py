@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import COMMAND, TINY_NETWORK, model_file, noise, read, run, save, write
+from helpers import COMMAND, TINY_NETWORK, mean, model_file, noise, read, run, save, write
 
 import mfcn
 from mfcn.bench.data import dataset
 from mfcn.bench.results import read_run
 from mfcn.bench.running import scores, worker
-from mfcn.bench.scoring import quality
+from mfcn.bench.scoring import evidence
 from mfcn.engines import onednn
 
 
@@ -22,8 +22,9 @@ def scored(monkeypatch):
     labels, original = [], worker.Worker._score
 
     def spy(self, task, advance):
-        labels.extend([] if task.is_figure else [task.subject.spec.label])
-        return original(self, task, advance)
+        outcome = original(self, task, advance)
+        labels.extend([] if task.is_figure or outcome.is_reused else [task.subject.spec.label])
+        return outcome
 
     monkeypatch.setattr(worker.Worker, "_score", spy)
     return labels
@@ -47,7 +48,7 @@ def test_overflow_fails_one_case_naming_model_and_image(cli, tiles, value):
     status, output = cli(
         "bench", "--dataset", tiles, "--model", "bicubic", "--model", model, "--scale", 2, "--out", "run"
     )
-    assert status == 1 and "wild: gave NaN or infinity on yell/road" in output
+    assert status == 1 and "wild: gave NaN or infinity on osbs/pines" in output
     assert [case.status for case in read_run(Path("run")).cases] == ["ok", "failed"]
     assert "gave NaN or infinity" in Path("run/report.html").read_text("utf-8")
 
@@ -157,15 +158,15 @@ def test_a_model_that_writes_to_its_input_or_needs_plain_layout_harms_nobody(til
 def test_reduced_precision_keeps_the_scores_or_is_refused(monkeypatch):
     options = {"datasets": "sample", "models": "mfcn", "scales": 4, "device": "cpu"}
     exact, fast = (run(**options, precision=precision).cases[0] for precision in ("fp32", "bf16"))
-    assert fast.scores != exact.scores and fast.mean("psnr") == pytest.approx(exact.mean("psnr"), abs=0.005)
-    monkeypatch.setattr(quality, "IMAGE_LIMIT_DB", 1e-9)
+    assert fast.scores != exact.scores and mean(fast, "psnr") == pytest.approx(mean(exact, "psnr"), abs=0.005)
+    monkeypatch.setattr(evidence, "IMAGE_LIMIT_DB", 1e-9)
     assert "bf16 is refused" in run(**options, precision="bf16", out="strict").cases[0].error
 
 
 def test_a_users_folder_is_not_written_into(tiles):
     mine = write("mine/report.html", "my own")
     with pytest.raises(mfcn.InputError, match="other files"):
-        run(datasets=tiles, models="bicubic", out="mine")
+        mfcn.benchmark(datasets=tiles, models="bicubic", out="mine")
     assert list(mine.parent.iterdir()) == [mine]
 
 

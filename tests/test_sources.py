@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_NETWORK, flat, model_file, noise, read, run, save, save_raster, write
+from helpers import TINY_NETWORK, flat, mean, model_file, noise, read, run, save, save_raster, write
 from safetensors.torch import save_file
 
 import mfcn
@@ -130,7 +130,7 @@ def test_a_folder_named_like_a_model_is_not_taken_for_it():
     with pytest.raises(mfcn.InputError, match=r"Write \./span"):
         run(datasets="truth", models="Theirs=span", scales=4)
     folder, builtin = run(datasets="truth", models=["Theirs=./span", "span"], scales=4).cases
-    assert folder.mean("psnr") == pytest.approx(29.4527, abs=1e-4) and builtin.parameters
+    assert mean(folder, "psnr") == pytest.approx(29.4527, abs=1e-4) and builtin.parameters
 
 
 def test_outputs_pair_by_name():

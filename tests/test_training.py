@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY_NETWORK, read, run, save, write
+from helpers import TINY_NETWORK, mean, read, run, save, write
 from safetensors.torch import load_file
 
 import mfcn
@@ -42,7 +42,7 @@ def test_a_users_model_learns_and_appears_in_the_benchmark(cli, tiles):
     save(tiles / "copy/renamed.tif", read(tiles / "yell/road.png"))
     result = run(datasets=tiles, models=["before=net.py:build", "models/mine.safetensors"])
     before, after = (result.case("tiles", 2, label) for label in ("before", "mine"))
-    assert after.mean("psnr") > before.mean("psnr") + 0.3 and after.budget.steps == 250
+    assert mean(after, "psnr") > mean(before, "psnr") + 0.3 and after.budget.steps == 250
     assert "copy/renamed" in after.seen and "osbs/pines" not in after.seen  # that one was held out
     assert not result.case("tiles", 3, "mine")
     assert "exists" in cli("train", *arguments.split(), "--out", "models/mine.safetensors")[1]

@@ -12,13 +12,15 @@ from mfcn.bench.data.catalogue import Entry, read_ids
 from mfcn.bench.data.names import Finder, Pairing, index_images, only, scale_folders
 from mfcn.bench.data.scenes import cut_scene
 from mfcn.bench.experiment import DatasetSpec
-from mfcn.imaging.pictures import Picture, read_picture
+from mfcn.imaging.pictures import Picture, find_images, read_picture
+from mfcn.imaging.values import find_peak, require_declared_fill
 from mfcn.support.errors import InputError, choose, listing, unknown
 from mfcn.support.files import digest
 from mfcn.support.threads import map_ahead
 
 SHARD_VALUES = 3 * 128 * 256**2  # what is held decoded at once, and the unit of saved and shared work
 DECODE_AHEAD = 16
+SCENE_TILES = 24
 
 
 @dataclass
@@ -35,6 +37,16 @@ class Image:
         return self.digest + (digest(*lows) if lows else "")
 
 
+def _read_judged(path: Path, window: Window | None = None) -> Picture:
+    picture = read_picture(path, window)
+    try:
+        for number, values in enumerate(picture.visible_values() if picture.pixels.dtype != np.uint8 else [], 1):
+            require_declared_fill(values, number)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return picture
+
+
 @dataclass
 class Dataset:
     label: str
@@ -42,14 +54,15 @@ class Dataset:
     files: dict[str, list[Path]]  # all that the folder holds, since a figure may lie outside the split
     ids: list[str]
     name: str | None = None  # in the catalogue
+    split: str | None = None
     expected_digest: str | None = None
     windows: dict[str, Window] = field(default_factory=dict)
     low: dict[int, dict[str, Path]] | None = None  # scale → id → file, for paired data
     peak: float | None = None
 
     def read(self, image: str) -> Image:
-        picture = read_picture(only(image, self.files[image]), self.windows.get(image))
-        low = {scale: (files[image], read_picture(files[image])) for scale, files in sorted((self.low or {}).items())}
+        picture = _read_judged(only(image, self.files[image]), self.windows.get(image))
+        low = {scale: (files[image], _read_judged(files[image])) for scale, files in sorted((self.low or {}).items())}
         return Image(image, picture, picture.digest(), low)
 
     def images(self, ids: Sequence[str] | None = None) -> Iterator[Image]:
@@ -70,17 +83,9 @@ class Dataset:
     def scales(self, wanted: Sequence[int]) -> list[int]:
         return [scale for scale in wanted if self.low is None or scale in self.low]
 
-    def stated_peak(self) -> float:
-        """As given; else the top of the fewest bits that hold the integers, or the largest float."""
-        if self.peak is None:
-            largest, is_float = 0.0, False
-            for image in self.images():
-                pixels, visible = image.picture.pixels, image.picture.visible()
-                values = pixels if visible is None else pixels[:, visible]
-                largest = max(largest, float(np.abs(values, dtype=np.float64).max(initial=0)))
-                is_float |= pixels.dtype.kind == "f"
-            self.peak = (largest or 1.0) if is_float else 2.0 ** max(int(largest).bit_length(), 8) - 1
-        return self.peak
+    def found_peak(self) -> float:
+        """The top of the range that the images' values have."""
+        return find_peak(values for image in self.images() for values in image.picture.visible_values())
 
 
 def content_digest(digests: dict[str, str]) -> str:
@@ -97,7 +102,7 @@ def _listed(files: dict[str, list[Path]], split: Path | None, folder: Path) -> l
             raise InputError(f"{folder} lacks {len(absent)} of the images in {split.name}: {listing(absent)}.")
         ids = sorted(set(filter(None, found.values())))
     if not ids:
-        raise InputError(f"{split or folder} has no images (PNG, JPEG, WebP, BMP or TIFF).")
+        raise InputError(f"{split or folder} has no images (PNG, JPEG, WebP, BMP or TIFF) but any that mfcn wrote.")
     return ids
 
 
@@ -115,9 +120,12 @@ def _paired(dataset: Dataset, folder: Path) -> dict[int, dict[str, Path]]:
     return {scale: files}
 
 
-def _named(spec: DatasetSpec, name: str, entry: Entry) -> Dataset:
+def _named(spec: DatasetSpec, name: str, entry: Entry, usual_split: str) -> Dataset:
     typed = spec.source.partition(":")[2]
-    split_name = choose(f"split of {name}", typed, entry.splits) if typed else entry.default_split
+    if typed and spec.split:
+        raise InputError(f"{spec.source} names a split, and so does its key 'split'. Remove one.")
+    split_name = usual_split if usual_split in entry.splits else entry.default_split
+    split_name = choose(f"split of {name}", typed, entry.splits) if typed else split_name
     split = entry.splits[split_name] if split_name else None
     if not entry.folder.is_dir():
         from mfcn.bench.data.download import ensure_present
@@ -128,28 +136,43 @@ def _named(spec: DatasetSpec, name: str, entry: Entry) -> Dataset:
     label = spec.label or (name if split_name == entry.default_split else f"{name}:{split_name}")
     title = spec.label or (entry.title or name) + ("" if label == name else f" ({split_name})")
     expected = split.pixels if split and not spec.split else None
-    return Dataset(label, entry.model_copy(update={"title": title}), files, ids, name, expected)
+    return Dataset(label, entry.model_copy(update={"title": title}), files, ids, name, split_name, expected)
 
 
 def _unnamed(spec: DatasetSpec, path: Path) -> Dataset:
     label = spec.label or (path.resolve().name if path.is_dir() else path.stem)
-    entry = Entry(root=str(path), title=label)
+    entry = Entry(root=str(path.absolute()), title=label)
     if path.is_dir():
         files = index_images(path)
         return Dataset(label, entry, files, _listed(files, spec.split, path))
-    windows = cut_scene(path, spec.tiles)
+    if spec.split:
+        raise InputError(f"{spec.source} is one scene, so its key 'split' would be ignored. Remove the key.")
+    windows = cut_scene(path, spec.tiles or SCENE_TILES)
     entry.note = f"Tiles cut from the scene {path.name}."
     return Dataset(label, entry, {image: [path] for image in windows}, list(windows), windows=windows)
 
 
-def open_dataset(spec: DatasetSpec, catalogue: dict[str, Entry]) -> Dataset:
+def _is_another_folder(path: Path, entry: Entry) -> bool:
+    """Whether `path` holds images, and is not simply where the named set lies."""
+    return path.is_dir() and not entry.folder.resolve().is_relative_to(path.resolve()) and bool(find_images(path))
+
+
+def open_dataset(spec: DatasetSpec, catalogue: dict[str, Entry], usual_split: str = "test") -> Dataset:
+    """The set that `spec` names. A name alone means its `usual_split`, if it has that."""
     name, path = spec.source.partition(":")[0].lower(), spec.locate(spec.source)
     if name in catalogue:
-        dataset = _named(spec, name, catalogue[name])
+        if _is_another_folder(path, catalogue[name]):
+            raise InputError(
+                f"'{spec.source}' is a named data set and also a folder of images. Write ./{spec.source} for the "
+                f"folder, or {name}: with the colon for the named set."
+            )
+        dataset = _named(spec, name, catalogue[name], usual_split)
     elif path.exists():
         dataset = _unnamed(spec, path)
     else:
         raise InputError(f"{unknown('data set', spec.source, catalogue)} Nor is {path} a folder or a file.")
+    if spec.tiles and not dataset.windows:
+        raise InputError(f"{spec.source} is not one scene, so its key 'tiles' would be ignored. Remove the key.")
     dataset.peak = spec.peak or dataset.entry.peak
     if spec.low:
         dataset.low = _paired(dataset, spec.locate(spec.low))

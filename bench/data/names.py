@@ -20,10 +20,10 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def index_images(folder: Path) -> dict[str, list[Path]]:
+def index_images(folder: Path, *, with_outputs: bool = False) -> dict[str, list[Path]]:
     """Id → files; an id is the path within `folder` without its extension."""
     index = defaultdict(list)
-    for path in find_images(folder):
+    for path in find_images(folder, with_outputs=with_outputs):
         name = path.relative_to(folder).with_suffix("").as_posix()
         index[unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()].append(path)
     return dict(sorted(index.items()))
@@ -79,7 +79,7 @@ class Pairing:
         for image in ids:
             by_base[fold(image).rpartition("/")[2]].append(image)
         names = {base: images[0] for base, images in by_base.items() if len(images) == 1} | names
-        for name, paths in index_images(folder).items():
+        for name, paths in index_images(folder, with_outputs=True).items():
             if match := self._match(fold(name), names):
                 self.files[match[0]] += [(path, match[1]) for path in paths]
             else:

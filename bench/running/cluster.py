@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,13 +15,13 @@ import torch
 from torch import Tensor
 
 from mfcn.bench.experiment import ModelSpec
-from mfcn.bench.results import Timing
-from mfcn.bench.running.worker import Advance, Outcome, Subject, Task, Worker
-from mfcn.bench.sources.loading import harness_fingerprint, require_source
+from mfcn.bench.running.worker import Advance, Outcome, Subject, Task, Timings, Worker
+from mfcn.bench.sources.loading import require_source
 from mfcn.engines.runtime import Runtime
 from mfcn.scenes.folder import Job, Result, do_job
 from mfcn.scenes.upscaler import Upscaler
 from mfcn.support.errors import InputError, ModelError, describe, needs_extra
+from mfcn.support.files import code_fingerprint
 
 with needs_extra("ray"):
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -29,7 +30,7 @@ with needs_extra("ray"):
 
 RETRIES = 3  # after a worker dies
 SETTLE_SECONDS = 3  # Ray ends spare workers after a second, and their exit would slow the first model timed
-Choice = tuple[str, str, str | None]  # device, precision, engine
+Choice = tuple[str, str, str | None, str]  # device, precision, engine, and a name for this call
 
 
 @contextmanager
@@ -53,7 +54,7 @@ class _Cluster:
         device = (device or ("cuda" if resources.get("GPU") else "cpu")).lower()
         if device not in ("cpu", "cuda") or (device == "cuda" and not resources.get("GPU")):
             raise InputError(f"This cluster offers {'cpu and cuda' if resources.get('GPU') else 'cpu'}, not {device}.")
-        self.choice: Choice = (device, precision, engine)
+        self.choice: Choice = (device, precision, engine, uuid.uuid4().hex)
         self.gpus = int(device == "cuda")
         self.kind = "GPU" if self.gpus else "CPU"
         self.slots = max(int(resources.get(self.kind, 0)), 1)
@@ -83,9 +84,9 @@ def _fetch(reference: Any) -> Any:
         return ModelError(f"the cluster gave up on it: {error}")
 
 
-@functools.cache
+@functools.lru_cache(1)  # Ray's processes outlive a call, and its networks must not
 def _worker(choice: Choice) -> Worker:
-    return Worker(Runtime.choose(*choice))
+    return Worker(Runtime.choose(*choice[:3]))
 
 
 def _identity(choice: Choice, harness: str) -> str:
@@ -94,7 +95,7 @@ def _identity(choice: Choice, harness: str) -> str:
 
 
 def _require_same_code(harness: str) -> None:
-    if harness != harness_fingerprint():
+    if harness != code_fingerprint():
         raise InputError("A node of the cluster has another version of mfcn-bench.")
 
 
@@ -103,12 +104,12 @@ def _score(choice: Choice, harness: str, task: Task, batches: Any) -> Outcome:
     return _worker(choice).score(replace(task, batches=batches))
 
 
-def _time(choice: Choice, threads: int, wait: float, subject: Subject, low: Tensor, eager: bool) -> Timing | str:
+def _time(choice: Choice, threads: int, wait: float, subject: Subject, low: Tensor, stored: Timings) -> Timings | str:
     time.sleep(wait)
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        return _worker(choice).time(subject, low, eager)
+        return _worker(choice).time(subject, low, stored)
     finally:
         torch.set_num_threads(before)
 
@@ -118,7 +119,7 @@ class ClusterWorker(_Cluster):
 
     def __init__(self, device: str | None, precision: str, engine: str | None) -> None:
         super().__init__(device, precision, engine)
-        self.harness, self.is_settled = harness_fingerprint(), False
+        self.harness, self.is_settled = code_fingerprint(), False
         nodes = (node for node in ray.nodes() if node["Alive"])
         node = max(nodes, key=lambda node: (node["Resources"].get(self.kind, 0), node["NodeID"]))
         # Taking every CPU and GPU of one node keeps all other work off it while it is timed.
@@ -152,9 +153,9 @@ class ClusterWorker(_Cluster):
     def score(self, task: Task) -> Outcome:
         return next(self.score_all([task], lambda count: None))
 
-    def time(self, subject: Subject, low: Tensor, eager: bool) -> Timing | str:
+    def time(self, subject: Subject, low: Tensor, stored: Timings) -> Timings | str:
         wait, self.is_settled = 0 if self.is_settled else SETTLE_SECONDS, True
-        found = _fetch(self.remote(_time, **self.whole_node)(self.choice, self.threads, wait, subject, low, eager))
+        found = _fetch(self.remote(_time, **self.whole_node)(self.choice, self.threads, wait, subject, low, stored))
         return describe(found) if isinstance(found, Exception) else found
 
 
@@ -166,7 +167,8 @@ def _upscale(choice: Choice, spec: ModelSpec, fingerprint: str, scale: int, tile
         loaded = require_source(spec, scale)
         if loaded.fingerprint != fingerprint:
             raise ModelError("the model's files are different on this node")
-        _upscalers[key] = Upscaler(loaded.model(scale, Runtime.choose(*choice)), tile)
+        _upscalers.clear()
+        _upscalers[key] = Upscaler(loaded.model(scale, Runtime.choose(*choice[:3])), tile)
     return do_job(_upscalers[key], job)
 
 

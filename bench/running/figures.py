@@ -8,7 +8,7 @@ import torch
 
 from mfcn.bench.data.dataset import Dataset, Image, open_dataset
 from mfcn.bench.data.names import Finder
-from mfcn.bench.experiment import DatasetSpec, FigureSpec
+from mfcn.bench.experiment import CropSpec, DatasetSpec, FigureSpec
 from mfcn.bench.results import Figure, Panel, Rectangle
 from mfcn.bench.running import crops
 from mfcn.bench.running.plan import Entrant, Plan, Section
@@ -55,21 +55,17 @@ class FigureMaker:
     def __init__(self, plan: Plan, store: Store, score: Callable[[Task], Outcome]) -> None:
         self.plan, self.store, self.score = plan, store, score
 
-    def _panel(self, entrant: Entrant, figure: Figure, batch: Batch, display: Display, content: str) -> Panel | None:
+    def _panel(self, entrant: Entrant, figure: Figure, batch: Batch, display: Display) -> Panel | None:
         subject, image = entrant.subject, batch.ids[0]
         if subject.files is not None and (image not in subject.files or not figure.ground_truth):
             return None
-        key = self.store.key("panel", subject, subject.spec.label, content, figure.window, figure.ground_truth)
-        panel = self.store.get(key, Panel)
-        if panel is None or not self.store.has_picture(panel.picture):
-            outcome = self.score(Task(key, subject, [batch], keep_pictures=True, is_figure=True))
-            if outcome.part is None:
-                entrant.case.error = f"in the figure {figure.title}: {outcome.error}"
-                return None
-            picture = self.store.put_picture(display(_cut(outcome.pictures[image].pixels, figure.window)))
-            scores = outcome.part.scores[image] if figure.ground_truth else {}
-            self.store.put(key, panel := Panel(model=subject.spec.label, picture=picture, scores=scores))
-        return panel
+        outcome = self.score(Task("", subject, [batch], keep_pictures=True, is_figure=True))
+        if outcome.part is None:
+            entrant.case.error = f"in the figure {figure.title}: {outcome.error}"
+            return None
+        picture = self.store.put_picture(display(_cut(outcome.pictures[image].pixels, figure.window)))
+        scores = outcome.part.scores[image] if figure.ground_truth else {}
+        return Panel(model=subject.spec.label, picture=picture, scores=scores)
 
     def _inputs(self, section: Section, spec: FigureSpec, image: Image) -> Batch:
         if spec.ground_truth:
@@ -106,8 +102,7 @@ class FigureMaker:
         stride = growth * math.ceil(max(size) / OVERVIEW_SIDE)
         figure.overview = self.store.put_picture(display(truth[:, ::stride, ::stride]))
         figure.reference = self.store.put_picture(display(_cut(truth, figure.window)))
-        content = image.digest + Picture(batch.low[0].numpy()).digest()
-        figure.panels = list(filter(None, (self._panel(e, figure, batch, display, content) for e in entrants)))
+        figure.panels = list(filter(None, (self._panel(e, figure, batch, display) for e in entrants)))
         return figure
 
     def for_section(self, section: Section) -> list[Figure]:
@@ -118,6 +113,9 @@ class FigureMaker:
             if entrants := [entrant for entrant in section.at(spec.scale) if entrant.subject.spec.ranked]:
                 figures.append(figure := self._figure(section, section.dataset, spec, entrants))
                 figure.rule = figure.rule if declared else f"{crops.IMAGE_RULE} {figure.rule}"
+            elif isinstance(spec, CropSpec):
+                figures.append(figure := _titled(spec, section.dataset.label))
+                figure.missing = f"No model was scored at ×{spec.scale}."
         return figures + self._without_truth(section, section.dataset)
 
     def _without_truth(self, section: Section, dataset: Dataset) -> list[Figure]:
@@ -132,7 +130,7 @@ class FigureMaker:
     def for_real_data(self, name: str) -> list[Figure]:
         section = self.plan.sections[0]
         try:
-            dataset = open_dataset(DatasetSpec(source=name), self.plan.catalogue)
+            dataset = open_dataset(DatasetSpec(source=f"{name}:"), self.plan.catalogue)
         except InputError as error:
             specs = self.plan.catalogue[choose("real_data", name, self.plan.catalogue)].figures
             return [_titled(spec, name).model_copy(update={"missing": str(error)}) for spec in specs]

@@ -2,13 +2,14 @@
 
 import datetime
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 import mfcn
 from mfcn.bench.data.catalogue import Entry, read_catalogue
 from mfcn.bench.data.dataset import Dataset, open_dataset
-from mfcn.bench.experiment import Experiment, ModelSpec, require_distinct
+from mfcn.bench.experiment import DatasetSpec, Experiment, ModelSpec, require_distinct
 from mfcn.bench.results import Case, DatasetRecord, ModelRecord, Run
 from mfcn.bench.running.worker import Subject
 from mfcn.bench.scoring.lpips import lpips_weights
@@ -17,7 +18,7 @@ from mfcn.bench.sources.loading import Loaded, describe_source, is_output_folder
 from mfcn.bench.sources.outputs import find_outputs
 from mfcn.bench.sources.zoo import ZOO
 from mfcn.support.errors import InputError, choose, describe, listing
-from mfcn.support.files import digest_files
+from mfcn.support.files import digest, digest_files
 
 
 @dataclass
@@ -81,8 +82,6 @@ def _enter_network(section: Section, spec: ModelSpec, scale: int, loaded: Loaded
 
 
 def _enter_outputs(section: Section, spec: ModelSpec, scales: list[int]) -> None:
-    if spec.ensemble:
-        raise InputError(f"{spec.label} is a folder of finished outputs, which cannot be self-ensembled.")
     for scale, pairing in find_outputs(spec, section.dataset.label, section.dataset.ids, scales).items():
         entrant = _enter(section, spec, scale)
         try:
@@ -95,17 +94,18 @@ def _enter_outputs(section: Section, spec: ModelSpec, scales: list[int]) -> None
             entrant.case.notices.append(f"Files that pair with no image were ignored: {listing(pairing.extra, 3)}.")
 
 
-def _section(dataset: Dataset, kind: type[Protocol], experiment: Experiment) -> Section:
+def _section(spec: DatasetSpec, dataset: Dataset, kind: type[Protocol], experiment: Experiment) -> Section:
     if not dataset.scales(experiment.scales):
         raise InputError(f"The pairs of {dataset.label} are at scales {sorted(dataset.low or [])}, none of this run's.")
-    dataset.peak = dataset.peak or experiment.peak
+    dataset.peak = spec.peak or experiment.peak or dataset.peak
     if kind is not Bands and dataset.peak not in (None, 255):
         raise InputError(f"A peak applies to protocol 'bands'; '{kind.name}' scores 8-bit data against 255.")
     if experiment.lpips:
         if kind in (Bands, Classic):
             raise InputError(f"LPIPS is defined on 8-bit RGB, which protocol '{kind.name}' does not score.")
         lpips_weights(torch.device("cpu"))  # fetched, or refused, before the work starts
-    protocol, entry = kind(dataset.stated_peak() if kind is Bands else 255, experiment.lpips), dataset.entry
+    peak = (dataset.peak or dataset.found_peak()) if kind is Bands else 255
+    protocol, entry = kind(peak, experiment.lpips), dataset.entry
     record = DatasetRecord(
         label=dataset.label,
         title=entry.title,
@@ -115,6 +115,7 @@ def _section(dataset: Dataset, kind: type[Protocol], experiment: Experiment) -> 
         peak=protocol.peak,
         paired=dataset.low is not None,
         note=entry.note,
+        one_scene=bool(dataset.windows),
     )
     return Section(dataset, protocol, record, [])
 
@@ -134,29 +135,68 @@ def _model_record(spec: ModelSpec) -> ModelRecord:
     )
 
 
-def make_plan(experiment: Experiment) -> Plan:
+def _request(experiment: Experiment, data: DatasetSpec, dataset: Dataset, model: ModelSpec, folder: Path) -> str:
+    """A digest of how a case was asked for. Editing the files that it names leaves it as it is."""
+    weights = model.weights if isinstance(model.weights, dict) else {0: model.weights}
+    return digest(
+        dataset.name or data.place(data.source, folder),
+        (dataset.split, data.split and data.place(str(data.split.absolute()), folder)),
+        (data.low and data.place(data.low, folder), data.tiles, data.peak or experiment.peak),
+        model.builtin or model.place(model.source, folder),
+        sorted(model.place(path, folder) for path in weights.values() if path),
+        (sorted(model.arguments.items()), model.value_range, model.ensemble),
+        [str(choice).lower() for choice in (experiment.device, experiment.precision, experiment.engine)],
+    )
+
+
+def _require_own_networks(sections: list[Section]) -> None:
+    """A factory may hand out one object again and again, such as one that a library keeps."""
+    owners: dict[int, Entrant] = {}
+    for entrant in (entrant for section in sections for entrant in section.entrants):
+        for part in (entrant.loaded.network, *entrant.loaded.network.parameters()) if entrant.loaded else ():
+            first, spec = owners.setdefault(id(part), entrant).case, entrant.subject.spec
+            is_reloaded = first.scale != entrant.case.scale and first.fingerprint != entrant.case.fingerprint
+            if first.model != spec.label or (is_reloaded and spec.weights):
+                raise InputError(
+                    f"{first.name} and {entrant.case.name} were given one network object, so each would change the "
+                    "other. Have the factory build a new network in each call, or return a copy.deepcopy."
+                )
+
+
+def make_plan(experiment: Experiment, folder: Path) -> Plan:
+    """Open the data and load the models for a run in `folder`."""
+    if experiment.peak and all(spec.peak for spec in experiment.datasets):
+        raise InputError("Every data set states its own peak, so --peak would be ignored. Remove one or the other.")
     for spec in experiment.models:
         require_files(spec)
     catalogue = read_catalogue(experiment.datasets_file)
     datasets = [open_dataset(spec, catalogue) for spec in experiment.datasets]
     labels = [dataset.label for dataset in datasets]
+    if experiment.real_data:
+        choose("real_data", experiment.real_data, catalogue)
+    for dataset in datasets:
+        if dataset.entry.folder.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"The images of {dataset.label} lie within the run's folder. Name another with --out.")
     require_distinct("data set", labels)
     kind = choose_protocol(experiment.protocol, datasets[0].read(datasets[0].ids[0]).picture)
-    sections = [_section(dataset, kind, experiment) for dataset in datasets]
+    sections = [_section(*pair, kind, experiment) for pair in zip(experiment.datasets, datasets, strict=True)]
     for spec in experiment.models:
         wanted = [choose(f"data set of {spec.label}", label, labels) for label in spec.datasets or labels]
         networks = None if is_output_folder(spec) else _load_all(spec, experiment.scales)
         for section in (section for section in sections if section.dataset.label in wanted):
-            scales = section.dataset.scales(experiment.scales)
+            paired_scales = section.dataset.scales(experiment.scales)
             if networks is None:
-                _enter_outputs(section, spec, scales)
-            for scale in set(networks or []).intersection(scales):
+                _enter_outputs(section, spec, paired_scales)
+            for scale in set(networks or []).intersection(paired_scales):
                 _enter_network(section, spec, scale, (networks or {})[scale])
-        if not any(entrant.case.model == spec.label for section in sections for entrant in section.entrants):
-            scales_text = ", ".join(f"×{scale}" for scale in experiment.scales)
-            raise InputError(f"{spec.label} exists at none of this run's scales ({scales_text}).")
-    for section in sections:
+    if not any(section.entrants for section in sections):
+        names, scales = [spec.label for spec in experiment.models], [f"×{scale}" for scale in experiment.scales]
+        raise InputError(f"None of this run's scales ({', '.join(scales)}) exists for {listing(names)}.")
+    _require_own_networks(sections)
+    for data, section in zip(experiment.datasets, sections, strict=True):
         section.entrants.sort(key=lambda entrant: entrant.case.scale)
+        for entrant in section.entrants:
+            entrant.case.request = _request(experiment, data, section.dataset, entrant.subject.spec, folder)
     run = Run(
         version=mfcn.__version__,
         date=datetime.date.today().isoformat(),

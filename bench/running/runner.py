@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mfcn.bench.experiment import Experiment
-from mfcn.bench.results import Case, Run, Timing, require_run_folder
+from mfcn.bench.folder import require_same_request
+from mfcn.bench.results import Case, Run
 from mfcn.bench.running.figures import CPU, FigureMaker, wanted_figures
 from mfcn.bench.running.plan import Plan, Section, make_plan
 from mfcn.bench.running.scores import Scoring
 from mfcn.bench.running.store import Store
-from mfcn.bench.running.worker import Worker
+from mfcn.bench.running.worker import Timings, Worker
 from mfcn.bench.scoring.inputs import prepare
+from mfcn.engines.host import exact_float32
 from mfcn.engines.runtime import Runtime
-from mfcn.models.contract import Contract
 from mfcn.support.progress import Bar, console, notice, progress_bar
 
 if TYPE_CHECKING:
@@ -33,13 +34,6 @@ def _open_worker(experiment: Experiment) -> Iterator["Worker | ClusterWorker"]:
             yield ClusterWorker(*choice)
 
 
-def _needs_eager(plan: Plan) -> bool:
-    """Rows of a timing table share an engine, so one network that cannot be fused has all timed unfused."""
-    networks = [entrant.loaded.network for section in plan.sections for entrant in section.entrants if entrant.loaded]
-    contracts = [Contract.of(network) for network in networks if not hasattr(network, "foreign_engine")]
-    return not all(contract.traceable or contract.takes_any_channels for contract in contracts)
-
-
 class _Runner:
     def __init__(self, plan: Plan, folder: Path, worker: "Worker | ClusterWorker") -> None:
         self.plan, self.folder, self.worker = plan, folder, worker
@@ -48,7 +42,7 @@ class _Runner:
     def _done(self, case: Case) -> None:
         self.plan.run.save(self.folder)
         if not console.is_terminal and not console.is_jupyter:  # a log has no bars
-            notice(f"{case.name}: failed" if case.error else f"{case.name}: {case.mean('psnr'):.4f} dB")
+            notice(f"{case.name}: {'failed' if case.error else 'scored'}")
 
     def score(self, section: Section, bar: Bar) -> Scoring:
         scoring = Scoring(section, self.store, self.plan.experiment.save_images, bar, self._done)
@@ -67,7 +61,7 @@ class _Runner:
         self.plan.run.save(self.folder)
 
     def time(self, section: Section, typical: str, bar: Bar) -> None:
-        image, eager = section.dataset.read(typical), _needs_eager(self.plan)
+        image = section.dataset.read(typical)
         for entrant in section.entrants:
             case, subject = entrant.case, entrant.subject
             bar.advance()
@@ -75,19 +69,23 @@ class _Runner:
                 continue
             bar.show(f"Timing {case.name}")
             low = prepare([image], section.protocol, case.scale, CPU)[0].low
-            key = self.store.key("timing", subject, low.shape, eager)
-            timing = self.store.get(key, Timing) or self.worker.time(subject, low, eager)
-            if isinstance(timing, str):
-                case.error = f"while being timed: {timing}"
+            key = self.store.key("timing", subject, case.model, case.signature, low.shape)
+            timings = self.worker.time(subject, low, self.store.get(key, Timings) or Timings())
+            if isinstance(timings, str):
+                case.error = f"while being timed: {timings}"
             else:
-                self.store.put(key, timing)
-                case.timing = timing
+                self.store.put(key, timings)
+                case.timing, case.fastest = timings.each[0], timings.each[1] if timings.each[1:] else None
 
 
+@exact_float32()
 def run_experiment(experiment: Experiment, folder: Path) -> Run:
-    require_run_folder(folder)
+    """Do the work in `folder`, of which the caller is the only writer."""
     with _open_worker(experiment) as worker:
-        plan = make_plan(experiment)
+        plan = make_plan(experiment, folder)
+        if not experiment.overwrite:
+            metrics = {"lpips"} if experiment.lpips else set()
+            require_same_request(folder, plan.run, timing=experiment.timing, metrics=metrics)
         for section in plan.sections:
             wanted_figures(plan, section)  # a mistyped crop is refused before the long part
             if isinstance(worker, Worker):
@@ -96,7 +94,7 @@ def run_experiment(experiment: Experiment, folder: Path) -> Run:
         with progress_bar("Scoring", sum(len(s.dataset.ids) * len(s.entrants) for s in plan.sections)) as bar:
             scorings = [runner.score(section, bar) for section in plan.sections]
         if reused := sum(scoring.reused for scoring in scorings):
-            notice(f"Reused {reused} finished parts whose protocol, data, weights and code are unchanged.")
+            notice(f"Reused {reused} finished parts that the models still bear out.")
         runner.draw()
         if experiment.timing:
             with progress_bar("Timing", len(plan.run.cases)) as bar:

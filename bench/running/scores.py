@@ -14,7 +14,7 @@ from mfcn.bench.running.plan import Entrant, Section
 from mfcn.bench.running.store import Store
 from mfcn.bench.running.worker import Outcome, Part, Task
 from mfcn.bench.scoring.inputs import Batch, prepare
-from mfcn.bench.scoring.protocols import Bands
+from mfcn.bench.scoring.protocols import OUTLIER_PEAKS, Bands, Rgb, RgbMean
 from mfcn.imaging.pictures import Picture, encode_picture, lossless_suffix
 from mfcn.support.errors import InputError, listing
 from mfcn.support.files import digest, digest_files, file_name, write_file
@@ -39,6 +39,8 @@ class Scoring:
         self._digests: dict[str, str] = {}
         self._identities: dict[str, str] = {}
         self._ids_by_shape: dict[tuple[int, ...], list[str]] = defaultdict(list)
+        self._first_with: dict[str, str] = {}  # identity → image
+        self._with_outliers: list[str] = []
         self._waiting: dict[str, Entrant] = {}
         self._received: Counter[str] = Counter()
         self._columns: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
@@ -48,16 +50,32 @@ class Scoring:
         return max(self._ids_by_shape.values(), key=len)[0]
 
     def _look_over(self, shard: list[Image]) -> None:
-        dataset, record = self.section.dataset, self.section.record
+        dataset, record, protocol = self.section.dataset, self.section.record, self.section.protocol
         for image in shard:
             self._digests[image.id], self._identities[image.id] = image.digest, image.identity
             self._ids_by_shape[image.picture.pixels.shape].append(image.id)
+            screened = protocol.screened(image.picture, image.id)
+            if screened is not image.picture:
+                self._with_outliers.append(image.id)
+            if protocol.is_blank(screened):
+                record.blank.append(image.id)
+            elif (first := self._first_with.setdefault(self._identities[image.id], image.id)) != image.id:
+                record.copies[image.id] = first
         bands = {shape[0]: ids[0] for shape, ids in self._ids_by_shape.items()}
-        if isinstance(self.section.protocol, Bands) and len(bands) > 1:
+        if isinstance(protocol, Bands) and len(bands) > 1:
             told = [f"{image} has {count}" for count, image in bands.items()]
             raise InputError(f"The images of {dataset.label} differ in their number of bands: {listing(told)}.")
         if len(self._digests) == len(dataset.ids):
             record.digest = content_digest(self._identities)
+            if self._with_outliers:
+                record.notices.append(
+                    f"Pixels over {OUTLIER_PEAKS} times the peak are left out of {listing(self._with_outliers, 3)}."
+                )
+            if isinstance(protocol, RgbMean) and record.blank == dataset.ids and not Rgb().is_blank(shard[0].picture):
+                raise InputError(
+                    f"Every image of {dataset.label} has a constant channel, whose PSNR would decide the mean of "
+                    "protocol 'rgb-mean'. Use 'rgb' or 'bands'."
+                )
             if dataset.expected_digest not in (None, content_digest(self._digests)):
                 record.notices.append(
                     "These pixels differ from the copy behind the reference results, so scores may differ slightly."
@@ -82,13 +100,8 @@ class Scoring:
                     key = self.store.key("scores", entrant.subject, entrant.case.name, data)
                     self._waiting[key] = entrant
                     self.bar.show(entrant.case.name)
-                    if part := self._stored(key):
-                        self.reused += 1
-                        self.bar.advance(len(shard))
-                        self._add(self._waiting.pop(key), part)
-                    else:
-                        batches = batches or prepare(shard, section.protocol, scale, device)
-                        yield Task(key, entrant.subject, batches, keep_pictures=self.save_images)
+                    batches = batches or prepare(shard, section.protocol, scale, device)
+                    yield Task(key, entrant.subject, batches, self.save_images, self._stored(key))
 
     def _save_picture(self, case: Case, image: str, picture: Picture) -> tuple[str, str]:
         suffix = lossless_suffix(picture.pixels)
@@ -98,7 +111,10 @@ class Scoring:
 
     def receive(self, outcome: Outcome) -> None:
         entrant = self._waiting.pop(outcome.key)
-        if outcome.part is not None:
+        if outcome.part and outcome.is_reused:
+            self.reused += 1
+            self._add(entrant, outcome.part)
+        elif outcome.part:
             saving = map_ahead(lambda item: self._save_picture(entrant.case, *item), outcome.pictures.items(), 8, 4)
             outcome.part.saved = dict(saving)
             self.store.put(outcome.key, outcome.part)
@@ -115,6 +131,7 @@ class Scoring:
                 if metric not in columns:
                     columns[metric] = np.empty(total)
                 columns[metric][self._position[image]] = value
+        case.signature = part.signature
         case.notices += [notice for notice in part.notices if notice not in case.notices]
         if part.environment and part.environment not in case.environments:
             case.environments.append(part.environment)

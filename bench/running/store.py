@@ -1,15 +1,18 @@
-"""Finished pieces of work in a run folder, each named by a digest of all that determines it."""
+"""Finished pieces of work in a run folder, each named by a digest of its description.
+
+A description can miss a change, so whoever takes a piece from here first checks it against the model.
+"""
 
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
-from mfcn.bench.results import PARTS_FOLDER, PICTURES_FOLDER, Record
+from mfcn.bench.results import PICTURES_FOLDER, Record
 from mfcn.bench.running.worker import Subject
-from mfcn.bench.sources.loading import harness_fingerprint
 from mfcn.imaging.pictures import Picture, encode_picture
-from mfcn.support.files import digest, write_file
+from mfcn.support.files import code_fingerprint, digest, write_file
+from mfcn.support.ownership import RUN_MARK
 
 Kind = TypeVar("Kind", bound=Record)
 
@@ -17,8 +20,8 @@ Kind = TypeVar("Kind", bound=Record)
 class Store:
     def __init__(self, folder: Path, runtime: str) -> None:
         self.folder = folder
-        (folder / PARTS_FOLDER).mkdir(parents=True, exist_ok=True)  # marks the folder as a run's
-        self._setting = (runtime, harness_fingerprint())
+        (folder / RUN_MARK).mkdir(parents=True, exist_ok=True)  # marks the folder as a run's
+        self._setting = (runtime, code_fingerprint())
 
     def key(self, kind: str, subject: Subject, *particulars: object) -> str:
         protocol = subject.protocol
@@ -26,12 +29,12 @@ class Store:
 
     def get(self, key: str, kind: type[Kind]) -> Kind | None:
         try:
-            return kind.model_validate_json((self.folder / PARTS_FOLDER / f"{key}.json").read_bytes())
+            return kind.model_validate_json((self.folder / RUN_MARK / f"{key}.json").read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 
     def put(self, key: str, record: Record) -> None:
-        write_file(self.folder / PARTS_FOLDER / f"{key}.json", record.model_dump_json())
+        write_file(self.folder / RUN_MARK / f"{key}.json", record.model_dump_json())
 
     def has_picture(self, name: str) -> bool:
         return (self.folder / PICTURES_FOLDER / name).exists()

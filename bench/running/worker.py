@@ -3,20 +3,24 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mfcn.bench.experiment import ModelSpec
 from mfcn.bench.results import Environment, Record, Timing
+from mfcn.bench.scoring.evidence import REPEATABLE, UNCHANGED, agree, require_precision, witnesses
 from mfcn.bench.scoring.inputs import Batch
 from mfcn.bench.scoring.protocols import Protocol
-from mfcn.bench.scoring.quality import from_files, from_model, require_precision, score_batches
+from mfcn.bench.scoring.quality import Scored, from_files, from_model, score_batches
 from mfcn.bench.scoring.timing import environment_of, time_model
 from mfcn.bench.sources.loading import Loaded, load_source
+from mfcn.bench.sources.probe import examine
 from mfcn.engines.model import Model
 from mfcn.engines.runtime import Runtime, device_name
 from mfcn.imaging.pictures import Picture
+from mfcn.models.signature import Signature, behave_alike
 from mfcn.support.errors import ModelError, describe
 
 Advance = Callable[[int], None]
@@ -33,20 +37,26 @@ class Subject:
     files: dict[str, Path] | None = None  # finished outputs, instead of a network
 
 
+class Part(Record):
+    scores: dict[str, dict[str, float]]  # image → metric → value
+    signature: Signature = []
+    environment: Environment | None = None
+    notices: list[str] = []
+    saved: dict[str, str] = {}  # image file within the run → digest of its bytes
+
+
+class Timings(Record):
+    each: list[Timing] = []
+
+
 @dataclass
 class Task:
     key: str
     subject: Subject
     batches: list[Batch]
     keep_pictures: bool = False
+    stored: Part | None = None  # earlier work, to be kept if the model still bears it out
     is_figure: bool = False
-
-
-class Part(Record):
-    scores: dict[str, dict[str, float]]  # image → metric → value
-    environment: Environment | None = None
-    notices: list[str] = []
-    saved: dict[str, str] = {}  # image file within the run → digest of its bytes
 
 
 @dataclass
@@ -55,17 +65,21 @@ class Outcome:
     part: Part | None = None
     error: str | None = None
     pictures: dict[str, Picture] = field(default_factory=dict)
+    is_reused: bool = False
 
 
 class Worker:
+    """Holds the networks of one run, each under its own label and scale."""
+
     def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+        self.runtime, self.exact_runtime = runtime, replace(runtime, precision="fp32")
         self.loaded: dict[tuple[str, int], Loaded] = {}
         self._models: dict[tuple[str, int, Runtime], Model] = {}
+        self._signatures: dict[tuple[str, int], Signature] = {}
 
     def adopt(self, networks: Iterable[tuple[int, Loaded]]) -> None:
         """Use networks that this process has loaded already, each with its scale."""
-        self.loaded |= {(loaded.fingerprint, scale): loaded for scale, loaded in networks}
+        self.loaded |= {(loaded.spec.label, scale): loaded for scale, loaded in networks}
 
     def identity(self) -> str:
         """What, besides model and data, can move a score or a time."""
@@ -73,7 +87,7 @@ class Worker:
 
     def model(self, subject: Subject, runtime: Runtime | None = None) -> Model:
         runtime = runtime or self.runtime
-        key = (subject.fingerprint, subject.scale)
+        key = (subject.spec.label, subject.scale)
         if key not in self.loaded:
             loaded = load_source(subject.spec, subject.scale)
             if loaded is None or loaded.fingerprint != subject.fingerprint:
@@ -83,17 +97,48 @@ class Worker:
             self._models[*key, runtime] = self.loaded[key].model(subject.scale, runtime)
         return self._models[*key, runtime]
 
-    def _score(self, task: Task, advance: Advance) -> Outcome:
-        subject, runtime = task.subject, self.runtime
+    def _signature(self, subject: Subject) -> Signature:
+        if (key := (subject.spec.label, subject.scale)) not in self._signatures:
+            self._signatures[key] = examine(self.model(subject, self.exact_runtime))
+        return self._signatures[key]
+
+    def _scored(self, subject: Subject, model: Model | None, batches: list[Batch], **options: Any) -> Scored:
         protocol = subject.protocol
-        model = self.model(subject) if subject.files is None else None
         produce = from_model(model, protocol) if model else from_files(subject.files or {}, protocol)
-        setting = (task.batches, protocol, subject.scale, runtime.device)
-        scored = score_batches(produce, *setting, keep_pictures=task.keep_pictures, advance=advance)
-        part = Part(scores=scored.scores, environment=environment_of(model) if model else None)
-        if model and runtime.precision != "fp32" and not task.is_figure:
-            exact = self.model(subject, replace(runtime, precision="fp32"))
-            require_precision(scored, exact, task.batches, protocol, runtime.precision)
+        return score_batches(produce, batches, protocol, subject.scale, self.runtime.device, **options)
+
+    def _still_holds(self, task: Task, stored: Part) -> bool:
+        subject = task.subject
+        if subject.files is not None:  # their description is their whole content
+            return True
+        model = self.model(subject)
+        fresh = self._scored(subject, model, witnesses(task.batches, 3 if model.surroundings else 1)).scores
+        return behave_alike(self._signature(subject), stored.signature) and agree(fresh, stored.scores, UNCHANGED)
+
+    def _require_trustworthy(self, task: Task, model: Model, scored: Scored) -> None:
+        subject, precision = task.subject, self.runtime.precision
+        if model.surroundings:
+            again = self._scored(subject, model, witnesses(task.batches, 1)).scores
+            if not agree(again, scored.scores, REPEATABLE):
+                raise ModelError(
+                    f"gave two different outputs for {next(iter(again))}. It seems to keep state between calls, or to "
+                    "draw random numbers from a generator of its own; use torch's, which is seeded for each image."
+                )
+        if precision != "fp32":
+            exact = self._scored(subject, self.model(subject, self.exact_runtime), task.batches)
+            require_precision(scored.scores, exact.scores, precision)
+
+    def _score(self, task: Task, advance: Advance) -> Outcome:
+        subject = task.subject
+        if task.stored and self._still_holds(task, task.stored):
+            advance(len(task.stored.scores))
+            return Outcome(task.key, task.stored, is_reused=True)
+        model = self.model(subject) if subject.files is None else None
+        signature = self._signature(subject) if model else []
+        scored = self._scored(subject, model, task.batches, keep_pictures=task.keep_pictures, advance=advance)
+        part = Part(scores=scored.scores, signature=signature, environment=environment_of(model) if model else None)
+        if model and not task.is_figure:
+            self._require_trustworthy(task, model, scored)
         if model and model.tiled_inexactly:
             part.notices.append("It ran out of memory on whole images and ran in tiles, which may move its scores.")
         return Outcome(task.key, part, pictures=scored.pictures)
@@ -107,10 +152,15 @@ class Worker:
     def score_all(self, tasks: Iterable[Task], advance: Advance) -> Iterator[Outcome]:
         return (self.score(task, advance) for task in tasks)
 
-    def time(self, subject: Subject, low: Tensor, eager: bool) -> Timing | str:
-        """The timing, or why there is none."""
+    def time(self, subject: Subject, low: Tensor, stored: Timings) -> Timings | str:
+        """The model unfused, then on this runtime's engine if it can use that; or why it cannot be timed."""
         try:
-            runtime = replace(self.runtime, engine="eager") if eager else self.runtime
-            return time_model(self.model(subject, runtime), subject.protocol, low)
+            unfused, fastest = self.model(subject, replace(self.runtime, engine="eager")), self.model(subject)
+            earlier = {timing.environment: timing for timing in stored.each}
+            timings = []
+            for model in [unfused] if fastest.engine == "eager" else [unfused, fastest]:
+                with model.isolated():
+                    timings.append(time_model(model, subject.protocol, low, earlier.get(environment_of(model))))
+            return Timings(each=timings)
         except Exception as error:
             return describe(error)

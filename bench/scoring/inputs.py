@@ -11,7 +11,8 @@ from torch import Tensor
 from mfcn.bench.data.dataset import Image
 from mfcn.bench.scoring.metrics import WINDOW, whole_windows
 from mfcn.bench.scoring.protocols import Protocol
-from mfcn.engines.runtime import exact_float32
+from mfcn.engines.host import exact_float32
+from mfcn.imaging.mismatch import find_mismatch
 from mfcn.imaging.pictures import Picture
 from mfcn.support.errors import InputError
 
@@ -52,7 +53,8 @@ def size_text(pixels: Tensor) -> str:
 
 
 def _ground_truth(image: Image, protocol: Protocol, scale: int) -> tuple[Tensor, Tensor | None]:
-    pixels, visible = protocol.pixels(image.picture, image.id), image.picture.visible()
+    picture = protocol.screened(image.picture, image.id)
+    pixels, visible = protocol.pixels(picture, image.id), picture.visible()
     height, width = (side // scale * scale for side in pixels.shape[1:])
     least = -(-(WINDOW + 2 * scale) // scale) * scale
     if min(height, width) < least:
@@ -71,7 +73,9 @@ def _paired_low(image: Image, truth: Tensor, protocol: Protocol, scale: int) -> 
             f"{path} is {size_text(low)} with {len(low)} bands, which at ×{scale} does not give its ground truth's "
             f"{size_text(truth)} with {len(truth)}."
         )
-    return low
+    if reason := find_mismatch(low.numpy(), truth.numpy(), protocol.peak):
+        raise InputError(f"{path} does not match its ground truth: {reason}. Convert it to match.")
+    return protocol.pixels(protocol.screened(picture, str(path)), str(path))
 
 
 def prepare(images: Sequence[Image], protocol: Protocol, scale: int, device: torch.device) -> list[Batch]:

@@ -75,6 +75,18 @@ def spectral_angle(truth: Tensor, output: Tensor, valid: Tensor | None) -> Tenso
     return spatial_mean(angles, defined if valid is None else defined & valid)[:, 0].nan_to_num(0)
 
 
-def ergas(truth: Tensor, mean_squared_error: Tensor, scale: int, valid: Tensor | None) -> Tensor:
+def varying_bands(truth: Tensor, valid: Tensor | None) -> Tensor:
+    """N×C: the bands that are not constant, or all of an image in which none varies."""
+    highest, lowest = (truth if valid is None else truth.where(valid, gap) for gap in (-torch.inf, torch.inf))
+    varies = (highest.amax((2, 3)) > lowest.amin((2, 3))).cpu()
+    return varies | ~varies.any(1, keepdim=True)
+
+
+def band_mean(values: Tensor, counts: Tensor) -> Tensor:
+    """The mean of N×C `values` over the bands that `counts` marks."""
+    return values.where(counts, 0).sum(1) / counts.sum(1)
+
+
+def ergas(truth: Tensor, mean_squared_error: Tensor, scale: int, valid: Tensor | None, counts: Tensor) -> Tensor:
     relative = (mean_squared_error / spatial_mean(truth, valid).square()).where(mean_squared_error > 0, 0)
-    return 100 / scale * relative.mean(1).sqrt()
+    return 100 / scale * band_mean(relative, counts).sqrt()

@@ -1,6 +1,6 @@
 """The protocols: how inputs are made from ground truth, and how outputs are scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +17,8 @@ from mfcn.imaging.resize import quantise, resize, resize_8bit
 from mfcn.imaging.values import Stretch, fill_gaps, to_dtype
 from mfcn.support.errors import InputError, ModelError, choose
 
+OUTLIER_PEAKS = 4
+MOST_OUTLIER_SHARE = 0.1
 SHARED_STEPS = "MATLAB-style bicubic degradation; {} of the 8-bit output, with a border as wide as the scale shaved"
 
 
@@ -34,13 +36,21 @@ class Protocol:
     def record(cls) -> ProtocolRecord:
         return ProtocolRecord(name=cls.name, version=cls.version, summary=cls.summary)
 
+    def is_blank(self, picture: Picture) -> bool:
+        """Whether it has nothing to restore, so that its score would be arbitrarily high."""
+        return bool(_constant_bands(picture).all())
+
+    def screened(self, picture: Picture, name: str) -> Picture:
+        """An input, with any pixels that this protocol leaves out marked as not valid."""
+        return picture
+
     def pixels(self, picture: Picture, name: str) -> Tensor:
         """A picture as this protocol holds it, C×H×W, with gaps filled."""
         if not picture.is_8bit_colour:
             count, kind = len(picture.pixels), picture.pixels.dtype
             raise InputError(
                 f"{name} has {count} bands of {kind}, and protocol '{self.name}' takes 8-bit grey or RGB. "
-                "Score such images in a run of their own, with --protocol bands."
+                "Convert it, or score such images in a run of their own, with --protocol bands."
             )
         return torch.from_numpy(_filled(picture)).expand(3, -1, -1)
 
@@ -68,6 +78,13 @@ class Protocol:
         }
 
 
+def _constant_bands(picture: Picture) -> np.ndarray:
+    if picture.valid is None and picture.alpha is None and np.ptp(picture.pixels[:, ::32, ::32], (1, 2)).all():
+        return np.zeros(len(picture.pixels), bool)  # a glance settles nearly every image
+    values = picture.visible_values()
+    return (values == values[:, :1]).all(1)
+
+
 def _filled(picture: Picture) -> np.ndarray:
     visible = picture.visible()
     return picture.pixels if visible is None else fill_gaps(picture.pixels, visible)
@@ -89,6 +106,9 @@ class Rgb(Protocol):
 class RgbMean(Protocol):
     name = "rgb-mean"
     summary = SHARED_STEPS.format("the mean of the PSNRs and SSIMs of R, G and B")
+
+    def is_blank(self, picture: Picture) -> bool:
+        return bool(_constant_bands(picture).any())
 
     def _score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
         by_channel = metrics.psnr(metrics.squared_error(truth, output, valid), self.peak)
@@ -114,10 +134,26 @@ class Classic(Protocol):
 
 class Bands(Protocol):
     name = "bands"
+    version = 2
     summary = (
         "bicubic degradation and enlargement band by band, in the data's own type; the mean of the bands' PSNRs and "
-        "SSIMs against the stated peak, with nodata left out and a border as wide as the scale shaved"
+        "SSIMs against the stated peak, with nodata, outliers and constant bands left out and a border as wide as "
+        "the scale shaved"
     )
+
+    def screened(self, picture: Picture, name: str) -> Picture:
+        """Without outliers, such as a hot pixel, whose error alone would decide the image's score."""
+        pixels, limit = picture.pixels, OUTLIER_PEAKS * self.peak
+        if -limit <= pixels.min() and pixels.max() <= limit:
+            return picture
+        valid = np.ones(pixels.shape, bool) if picture.valid is None else picture.valid
+        outliers = ((pixels > limit) | (pixels < -limit)) & valid & ~_constant_bands(picture)[:, None, None]
+        if outliers.any(0).mean() > MOST_OUTLIER_SHARE:
+            raise InputError(
+                f"Many values of {name} are over {OUTLIER_PEAKS} times the peak of {self.peak:g}, so they seem to be "
+                "in other units. Convert them, or give the right --peak."
+            )
+        return replace(picture, valid=valid & ~outliers) if outliers.any() else picture
 
     def pixels(self, picture: Picture, name: str) -> Tensor:
         return torch.from_numpy(_filled(picture).astype(np.float32))
@@ -136,7 +172,9 @@ class Bands(Protocol):
     def _score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
         error = metrics.squared_error(truth, output, valid)
         psnr, ssim = metrics.psnr(error, self.peak), metrics.ssim(truth, output, self.peak, valid)
-        scores = {"psnr": psnr.mean(1), "ssim": ssim.mean(1), "ergas": metrics.ergas(truth, error, scale, valid)}
+        counts = metrics.varying_bands(truth, valid)
+        scores = {"psnr": metrics.band_mean(psnr, counts), "ssim": metrics.band_mean(ssim, counts)}
+        scores["ergas"] = metrics.ergas(truth, error, scale, valid, counts)
         if truth.shape[1] > 1:
             scores["sam"] = metrics.spectral_angle(truth, output, valid)
             for band in range(truth.shape[1]):

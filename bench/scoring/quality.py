@@ -4,20 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mfcn.bench.scoring.inputs import Batch, as_picture, size_text
 from mfcn.bench.scoring.protocols import Protocol
+from mfcn.engines.host import exact_float32
 from mfcn.engines.model import Model
-from mfcn.engines.runtime import exact_float32
+from mfcn.imaging.mismatch import find_mismatch
 from mfcn.imaging.pictures import Picture, read_picture
 from mfcn.support.errors import InputError, ModelError, describe, listing
 
 Producer = Callable[[Batch], Tensor]
-MEAN_LIMIT_DB, IMAGE_LIMIT_DB = 0.005, 0.02
-PRECISION_PROBES = 4
 
 
 @dataclass
@@ -45,13 +43,19 @@ def from_files(files: Mapping[str, Path], protocol: Protocol) -> Producer:
         path = files[image]
         picture = read_picture(path)
         if picture.pixels.dtype != batch.dtype and "f" not in (picture.pixels.dtype.kind, batch.dtype.kind):
-            raise InputError(f"{path} holds {picture.pixels.dtype}, and its ground truth {batch.dtype}.")
+            raise InputError(f"{path} holds {picture.pixels.dtype}, and its ground truth {batch.dtype}. Convert it.")
         pixels = protocol.pixels(Picture(picture.pixels), str(path))
         if pixels.shape != batch.truth.shape[1:]:
             raise InputError(
                 f"{path} is {size_text(pixels)} with {len(pixels)} bands, where {size_text(batch.truth)} with "
                 f"{batch.truth.shape[1]} was due. `mfcn datasets export` writes inputs of the right size."
             )
+        index = batch.ids.index(image)
+        truth = batch.truth[index].cpu()
+        seen = pixels if batch.valid is None else pixels.where(batch.valid[index].cpu(), 0)
+        due = truth if batch.valid is None else truth.where(batch.valid[index].cpu(), 0)
+        if reason := find_mismatch(seen.numpy(), due.numpy(), protocol.peak):
+            raise InputError(f"{path} does not match its ground truth: {reason}. Save it to match.")
         return pixels
 
     def produce(batch: Batch) -> Tensor:
@@ -86,20 +90,3 @@ def score_batches(
                 scored.pictures[image] = as_picture(output[index], step.dtype)
         advance(len(step.ids))
     return scored
-
-
-def require_precision(scored: Scored, exact: Model, batches: Sequence[Batch], protocol: Protocol, name: str) -> None:
-    """Score again in float32 the images that rounding hurts most, and a spread of the rest."""
-    ranked = sorted(scored.scores, key=lambda image: -scored.scores[image]["psnr"])
-    spread = [ranked[index] for index in np.unique(np.linspace(0, len(ranked) - 1, PRECISION_PROBES, dtype=int))]
-    device = exact.runtime.device
-    probes = [b.part(i, i + 1, device) for b in batches for i, image in enumerate(b.ids) if image in spread]
-    again = score_batches(from_model(exact, protocol), probes, protocol, exact.scale, device).scores
-    pairs = [(scored.scores[image]["psnr"], again[image]["psnr"]) for image in spread]
-    gaps = np.array([0 if fast == plain else fast - plain for fast, plain in pairs])
-    typical = np.mean(gaps if len(spread) == len(ranked) else gaps[1:])  # the first is the extreme, not a sample
-    if np.abs(gaps).max() > IMAGE_LIMIT_DB or abs(typical) > MEAN_LIMIT_DB:
-        raise ModelError(
-            f"{name} is refused: it moves PSNR by {typical:+.4f} dB on average and up to {np.abs(gaps).max():.4f} dB, "
-            f"past the limits of {MEAN_LIMIT_DB} and {IMAGE_LIMIT_DB}. Use fp32."
-        )

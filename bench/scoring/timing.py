@@ -1,6 +1,7 @@
 """Runtime and cost of one enlargement, measured apart from quality."""
 
 import copy
+import functools
 import time
 from collections.abc import Callable
 from statistics import median
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from mfcn.bench.results import Environment, Timing
 from mfcn.bench.scoring.protocols import Protocol
+from mfcn.engines.host import keeping_settings
 from mfcn.engines.memory import peak_bytes
 from mfcn.engines.model import Model
 from mfcn.engines.runtime import device_name, synchronise
@@ -17,6 +19,9 @@ from mfcn.models.layers import LumaNetwork
 
 BUDGET_SECONDS = 0.4  # for latency, and again for throughput
 LEAST_SAMPLES, MOST_SAMPLES = 3, 50
+WARM_UP_SECONDS = 0.05  # threads, caches and the processor's clock take this long to settle
+SHORT_SECONDS = 0.001
+SAME_SPEED = 1.25
 LARGEST_BATCH = {"cpu": 8, "mps": 16, "cuda": 64}
 
 
@@ -24,19 +29,42 @@ def environment_of(model: Model) -> Environment:
     runtime = model.runtime
     if foreign := getattr(model.network, "foreign_engine", None):
         return Environment(device=device_name(torch.device("cpu")), engine=foreign, precision="as exported")
-    engine = f"torch {torch.__version__} {runtime.engine}"
+    engine = f"torch {torch.__version__} {model.engine}"
     return Environment(device=device_name(runtime.device), engine=engine, precision=runtime.precision)
 
 
-def sample_seconds(call: Callable[[], object], device: torch.device) -> list[float]:
-    samples: list[float] = []
-    while len(samples) < LEAST_SAMPLES or (sum(samples) < BUDGET_SECONDS and len(samples) < MOST_SAMPLES):
-        synchronise(device)
-        start = time.perf_counter()
+def _seconds_each(call: Callable[[], object], device: torch.device, least_seconds: float) -> float:
+    """The mean time of as many calls as it takes to fill `least_seconds`."""
+    synchronise(device)
+    start, count, elapsed = time.perf_counter(), 0, 0.0
+    while not count or elapsed < least_seconds:
         call()
         synchronise(device)
-        samples.append(time.perf_counter() - start)
+        count, elapsed = count + 1, time.perf_counter() - start
+    return elapsed / count
+
+
+def sample_seconds(call: Callable[[], object], device: torch.device) -> list[float]:
+    """Seconds a call. A short call is repeated within each sample, so that the samples span the whole budget."""
+    samples: list[float] = []
+    end = time.perf_counter() + BUDGET_SECONDS
+    while len(samples) < LEAST_SAMPLES or time.perf_counter() < end:
+        samples.append(_seconds_each(call, device, BUDGET_SECONDS / MOST_SAMPLES))
     return samples
+
+
+def _latencies(call: Callable[[], object], device: torch.device) -> list[float]:
+    """A short call on a CPU is timed on one thread too, and the faster series is kept.
+
+    Handing work between two cores can cost twice as much for seconds on end, as when a virtual machine's cores are
+    moved apart. That would decide the time of so short a call, and one thread never pays it.
+    """
+    samples = sample_seconds(call, device)
+    if device.type != "cpu" or torch.get_num_threads() == 1 or median(samples) > SHORT_SECONDS:
+        return samples
+    with keeping_settings():
+        torch.set_num_threads(1)
+        return min(samples, sample_seconds(call, device), key=median)
 
 
 def multiply_adds(model: Model, low: Tensor) -> int | None:
@@ -55,13 +83,21 @@ def multiply_adds(model: Model, low: Tensor) -> int | None:
     return counter.get_total_flops() // 2
 
 
-def time_model(model: Model, protocol: Protocol, low: Tensor) -> Timing:
-    """From one low-resolution image on the device to its enlargement there, colour handling included."""
+def time_model(model: Model, protocol: Protocol, low: Tensor, stored: Timing | None = None) -> Timing:
+    """From one low-resolution image on the device to its enlargement there, colour handling included.
+
+    An earlier timing, `stored`, is returned instead if one fresh sample bears it out.
+    """
     device = model.runtime.device
     low = low.to(device)
-    # The first call at each shape is the warm-up.
-    peak = peak_bytes(lambda: protocol.enlarge(model, low), device)
-    latencies = sample_seconds(lambda: protocol.enlarge(model, low), device)
+    enlarge = functools.partial(protocol.enlarge, model, low)
+    began = time.perf_counter()
+    peak = peak_bytes(enlarge, device)
+    if time.perf_counter() - began < BUDGET_SECONDS:  # a long first call is warm-up enough
+        _seconds_each(enlarge, device, WARM_UP_SECONDS)
+    if stored and 1 / SAME_SPEED < _seconds_each(enlarge, device, WARM_UP_SECONDS) / stored.latency < SAME_SPEED:
+        return stored
+    latencies = _latencies(enlarge, device)
     batch = min(max(int(BUDGET_SECONDS / LEAST_SAMPLES / median(latencies)), 1), LARGEST_BATCH[device.type])
     batch_seconds = latencies
     if batch > 1:

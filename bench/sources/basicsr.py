@@ -16,7 +16,7 @@ from typing import Any
 from torch import nn
 
 from mfcn.support.errors import InputError, unknown
-from mfcn.support.settings import read_yaml
+from mfcn.support.settings import plain_numbers, read_yaml
 
 INSTALL = "pip install wheel cython opencv-python-headless && pip install --no-deps --no-build-isolation basicsr==1.4.2"
 VIDEO_ONLY = {"torchvision", "distutils.version", "basicsr.ops.dcn"}  # imported for deformable convolution alone
@@ -72,7 +72,7 @@ class Options:
     network: dict[str, Any]
     scale: int | None
     weights: str | None
-    weights_key: str | None
+    weights_keys: tuple[str, ...]  # where the state_dict is looked for in the weights file, as BasicSR does
 
     def find_weights(self) -> Path:
         """BasicSR takes paths from the root of its checkout, which lies somewhere above the option file."""
@@ -100,9 +100,10 @@ class Options:
 
 
 def read_options(path: Path) -> Options:
-    content = read_yaml(path)
+    content = plain_numbers(read_yaml(path))
     network, paths = content.get("network_g"), content.get("path") or {}
     if not isinstance(network, dict) or "type" not in network:
         raise InputError(f"{path} is not a BasicSR option file: it has no network_g with a type.")
     scale = content.get("scale") or network.get("upscale") or network.get("scale")
-    return Options(path, network, scale and int(scale), paths.get("pretrain_network_g"), paths.get("param_key_g"))
+    keys = (paths.get("param_key_g") or "params", "params")
+    return Options(path, network, scale and int(scale), paths.get("pretrain_network_g"), keys)

@@ -1,11 +1,14 @@
 """From what the user named to a network with its weights."""
 
+import functools
+import glob
 import inspect
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -16,31 +19,44 @@ from mfcn.bench.sources.factory import Factory, parse_factory
 from mfcn.bench.sources.onnx import OnnxNetwork
 from mfcn.bench.sources.spandrel import SpandrelNetwork
 from mfcn.bench.sources.zoo import SCALES, ZOO
+from mfcn.engines.host import exact_float32
 from mfcn.engines.model import Model
 from mfcn.engines.runtime import Runtime
+from mfcn.engines.surroundings import Surroundings, drop_stale_bytecode
 from mfcn.imaging.pictures import find_images
 from mfcn.models.card import Card, read_card
 from mfcn.models.contract import Contract
 from mfcn.models.weights import WrongShapeError, load_weights
 from mfcn.support.errors import InputError, describe, unknown
-from mfcn.support.files import PACKAGE, digest, digest_files
+from mfcn.support.files import digest, digest_files
 
 LIBRARY_FOLDER = re.compile(r"(site|dist)-packages|python\d[\d.]*t?|Lib|bin")
+NETWORK_KEYS = ("weights", "arguments", "ensemble", "value_range")
 
 
 @dataclass
 class Loaded:
     network: nn.Module
-    fingerprint: str
-    ensemble: bool
+    spec: ModelSpec
+    files: Sequence[Path] = ()  # that it was read from, besides its modules and weights
     card: Card | None = None
+    surroundings: Surroundings | None = None  # None for our own networks
 
     def model(self, scale: int, runtime: Runtime) -> Model:
-        return Model(self.network, scale, runtime, ensemble=self.ensemble)
+        return Model(self.network, scale, runtime, ensemble=self.spec.ensemble, surroundings=self.surroundings)
 
     @property
     def parameters(self) -> int | None:
         return None if isinstance(self.network, OnnxNetwork) else sum(p.numel() for p in self.network.parameters())
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Of its description. A change means another model; no change proves nothing, as it may read any file."""
+        files = [*self.files, *_defining_files(self.network), *(self.surroundings.files if self.surroundings else [])]
+        code = sorted({digest_files([path]) for path in files if path.is_file()})
+        tensors = (t for t in (*self.network.parameters(), *self.network.buffers()) if not nn.parameter.is_lazy(t))
+        weights = (digest(t.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data) for t in tensors)
+        return digest(code, *weights, Contract.of(self.network), self.spec.arguments, self.spec.ensemble)
 
 
 def _defining_files(network: nn.Module) -> Iterable[Path]:
@@ -50,37 +66,39 @@ def _defining_files(network: nn.Module) -> Iterable[Path]:
             yield Path(inspect.unwrap(forward).__code__.co_filename)
 
 
-def _loaded(network: nn.Module, spec: ModelSpec, files: Sequence[Path] = (), card: Card | None = None) -> Loaded:
-    """The fingerprint covers the weights as loaded, so also any that a factory read for itself."""
-    code = sorted({digest_files([path]) for path in (*files, *_defining_files(network)) if path.is_file()})
-    tensors = (value for value in network.state_dict().values() if isinstance(value, torch.Tensor))
-    weights = (digest(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data) for tensor in tensors)
-    fingerprint = digest(code, *weights, Contract.of(network), spec.arguments, spec.ensemble)
-    return Loaded(network, fingerprint, spec.ensemble, card)
-
-
-def _with_weights(network: nn.Module, spec: ModelSpec, path: Path, scale: int, files: Sequence[Path]) -> Loaded | None:
-    card = read_card(path)
-    if card and scale not in card.scales:
-        return None
-    load_weights(network, path)
-    return _loaded(network, spec, files, card)
+def _with_weights(loaded: Loaded, path: Path | None, scale: int) -> Loaded | None:
+    if path:
+        loaded.card = read_card(path)
+        if loaded.card and scale not in loaded.card.scales:
+            return None
+        load_weights(loaded.network, path)
+    return loaded
 
 
 def _from_builtin(spec: ModelSpec, name: str, scale: int, weights: Path | None) -> Loaded | None:
     builtin = ZOO[name]
-    if not builtin.trained:
-        return _loaded(builtin.build(scale), spec)
-    if weights is None and scale not in SCALES:
-        return None
-    return _with_weights(builtin.build(scale, spec.arguments), spec, weights or builtin.checkpoint(scale), scale, [])
+    if builtin.trained and weights is None:
+        if scale not in SCALES:
+            return None
+        weights = builtin.checkpoint(scale)
+    with torch.random.fork_rng(devices=[]):
+        return _with_weights(Loaded(builtin.build(scale, spec.arguments), spec), weights, scale)
+
+
+def from_users_code(spec: ModelSpec, build: Callable[[], nn.Module | None], seed: int = 0) -> Loaded | None:
+    """What `build` returns, in surroundings of its own; None if it returns no network."""
+    drop_stale_bytecode()
+    surroundings = Surroundings()
+    with surroundings.entered(seed):
+        network: Any = build()
+    if network is not None and spec.value_range:
+        network.value_range = spec.value_range
+    return None if network is None else Loaded(network, spec, surroundings=surroundings)
 
 
 def _from_factory(spec: ModelSpec, factory: Factory, scale: int, weights: Path | None) -> Loaded | None:
-    network, files = factory.build(scale, spec.arguments)
-    if network is None:
-        return None
-    return _with_weights(network, spec, weights, scale, files) if weights else _loaded(network, spec, files)
+    loaded = from_users_code(spec, lambda: factory.build(scale, spec.arguments))
+    return loaded and _with_weights(loaded, weights, scale)
 
 
 def _is_project_file(file: Path, checkpoint: Path) -> bool:
@@ -108,11 +126,21 @@ def _from_basicsr(spec: ModelSpec, path: Path, scale: int, weights: Path | None)
     options = read_options(path)
     if options.scale not in (scale, None):
         return None
-    network = options.build()
-    load_weights(network, weights or options.find_weights(), options.weights_key)
-    return _loaded(network, spec.model_copy(update={"arguments": options.network}))
+    loaded = from_users_code(spec.model_copy(update={"arguments": options.network}), options.build)
+    assert loaded
+    load_weights(loaded.network, weights or options.find_weights(), options.weights_keys)
+    return loaded
 
 
+def _from_whole_file(spec: ModelSpec, path: Path, scale: int) -> Loaded | None:
+    kind = OnnxNetwork if path.suffix.lower() == ".onnx" else SpandrelNetwork
+    loaded = from_users_code(spec, lambda: kind(path))
+    assert loaded and isinstance(loaded.network, OnnxNetwork | SpandrelNetwork)
+    loaded.files = [path, *path.parent.glob(f"{glob.escape(path.name)}?data")]  # ONNX may keep its weights apart
+    return loaded if round(loaded.network.scale) in (scale, 1) else None
+
+
+@exact_float32()
 def _load(spec: ModelSpec, scale: int) -> Loaded | None:
     stated = spec.weights.get(scale) if isinstance(spec.weights, dict) else spec.weights
     path, weights = spec.locate(spec.source, scale=scale), spec.locate(stated, scale=scale) if stated else None
@@ -128,8 +156,7 @@ def _load(spec: ModelSpec, scale: int) -> Loaded | None:
         return _from_basicsr(spec, path, scale, weights)
     if card := read_card(path):
         return _from_checkpoint(spec, path, card, scale)
-    network = OnnxNetwork(path) if path.suffix.lower() == ".onnx" else SpandrelNetwork(path)
-    return _loaded(network, spec, [path]) if round(network.scale) in (scale, 1) else None
+    return _from_whole_file(spec, path, scale)
 
 
 def load_source(spec: ModelSpec, scale: int) -> Loaded | None:
@@ -153,11 +180,27 @@ def is_output_folder(spec: ModelSpec) -> bool:
 
 
 def _holds_outputs(folder: Path) -> bool:
-    return not (folder / "__init__.py").exists() and bool(find_images(folder))
+    return not (folder / "__init__.py").exists() and bool(find_images(folder, with_outputs=True))
+
+
+def _usable_keys(spec: ModelSpec, paths: list[Path]) -> tuple[str, set[str]]:
+    """What kind of source it is, and which of the keys that shape a network it can use."""
+    if spec.builtin:
+        return "a built-in model", {"weights", "arguments", "ensemble"} if ZOO[spec.builtin].trained else {"ensemble"}
+    if is_output_folder(spec):
+        return "a folder of finished outputs", set()
+    if parse_factory(paths[0]):
+        return "a factory", set(NETWORK_KEYS)
+    if paths[0].suffix.lower() in (".yml", ".yaml"):
+        return "a BasicSR option file", {"weights", "ensemble", "value_range"}
+    with suppress(InputError):  # a damaged file fails its own cases
+        if any(path.is_file() and read_card(path) for path in paths):
+            return "a checkpoint, which holds its own weights and arguments", {"ensemble"}
+    return "a file that holds its own network and weights", {"ensemble", "value_range"}
 
 
 def require_files(spec: ModelSpec) -> None:
-    """Refuse a mistyped name or path before any work starts."""
+    """Refuse a mistyped name or path, or a key that would be ignored, before any work starts."""
     paths = [spec.locate(spec.source, scale=scale) for scale in ANY_SCALE]
     is_labelled = spec.label.rstrip("+") != spec.builtin
     if spec.builtin and is_labelled and not spec.weights and _holds_outputs(paths[0]):
@@ -170,6 +213,9 @@ def require_files(spec: ModelSpec) -> None:
         if not any(path.is_file() for path in ([factory.path] if factory else paths)):
             place = factory.path if factory else spec.locate(spec.source)
             raise InputError(f"{unknown('model', spec.source, ZOO)} Nor is {place} a file or a folder.")
+    kind, usable = _usable_keys(spec, paths)
+    if unused := [key for key in NETWORK_KEYS if getattr(spec, key) and key not in usable]:
+        raise InputError(f"{spec.label}: '{unused[0]}' would be ignored, as {spec.source} is {kind}. Remove the key.")
     stated = spec.weights.values() if isinstance(spec.weights, dict) else filter(None, [spec.weights])
     for text in stated:
         if not any(spec.locate(text, scale=scale).is_file() for scale in ANY_SCALE):
@@ -197,9 +243,3 @@ def describe_source(spec: ModelSpec) -> str:
         return ZOO[spec.builtin].credit
     name = Path(spec.source.replace("\\", "/")).name
     return f"finished outputs in {name}" if is_output_folder(spec) else name
-
-
-def harness_fingerprint() -> str:
-    """The code between an image and its score."""
-    folders = ("imaging", "models", "engines", "bench/scoring")
-    return digest_files(path for folder in folders for path in sorted((PACKAGE / folder).glob("*.py")))

@@ -7,8 +7,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
+from mfcn.models.signature import Signature
 from mfcn.models.weights import save_tensors
-from mfcn.support.errors import InputError
 from mfcn.support.files import csv_text, write_file
 
 LOG_COLUMNS = ("step", "seconds", "rate", "mae", "psnr")
@@ -17,6 +17,7 @@ Log = list[dict[str, float | None]]
 
 class Progress(BaseModel):
     identity: str  # of everything that decides the result
+    signature: Signature = []  # of the network as saved
     step: int = 0
     seconds: float = 0
     checked_at: int = 0  # the step of the last log row
@@ -38,18 +39,10 @@ def save_state(out: Path, progress: Progress, tensors: dict[str, Tensor]) -> Non
     save_log(out, progress.log)
 
 
-def load_state(out: Path, identity: str, overwrite: bool) -> tuple[Progress, dict[str, Tensor]] | None:
-    if not (path := state_path(out)).exists():
-        return None
+def load_state(out: Path) -> tuple[Progress, dict[str, Tensor]] | None:
+    """What an earlier call saved for `out`; None if it is damaged."""
     try:
-        with safe_open(path, "pt") as file:
-            progress = Progress.model_validate_json((file.metadata() or {})["progress"])
-        if progress.identity == identity:
-            return progress, load_file(path)
+        with safe_open(state_path(out), "pt") as file:
+            return Progress.model_validate_json((file.metadata() or {})["progress"]), load_file(state_path(out))
     except (SafetensorError, KeyError, ValidationError):
-        pass
-    if overwrite:
         return None
-    raise InputError(
-        f"{path} is from a run with other settings or data. Repeat that call to continue it, or pass --overwrite."
-    )

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from mfcn.bench.sources.zoo import ZOO
 from mfcn.support.errors import InputError, choose
 from mfcn.support.settings import Settings, read_yaml
 
@@ -57,7 +58,8 @@ def find_recipe(name: str, model: str | None, **changes: Any) -> Recipe:
         content = builtin[choose("base recipe", str(own["base"]), builtin)] if "base" in own else {}
     else:
         own, content = {}, builtin[choose("recipe", name, builtin)]
-    for layer in (content.get("models", {}).get(model, {}), own, own.get("models", {}).get(model, {})):
+    own_models = {choose(f"model in {path.name}", str(key), ZOO): value for key, value in own.get("models", {}).items()}
+    for layer in (content.get("models", {}).get(model, {}), own, own_models.get(model or "", {})):
         content |= Recipe.clean(layer)
     given = {key: value for key, value in changes.items() if value is not None}
     return Recipe.parse(content | given | {"models": {}}, path if own else None)

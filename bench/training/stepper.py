@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, distributed, nn
 
+from mfcn.bench.sources.probe import probe_pair, signature_of
 from mfcn.bench.training.muon import Muon, hidden_convolutions
 from mfcn.bench.training.patches import RANDOM_NUMBERS, Pool, training_pair
 from mfcn.bench.training.recipe import Recipe
@@ -14,7 +16,9 @@ from mfcn.engines.compile import Eager
 from mfcn.engines.folding import fold
 from mfcn.engines.graphs import capture
 from mfcn.engines.runtime import Runtime
+from mfcn.engines.surroundings import seeded
 from mfcn.models.contract import Contract
+from mfcn.models.signature import Signature
 from mfcn.support.errors import InputError
 
 FIRST_LOSS_SCALE = 2.0**12  # keeps float16 gradients above underflow
@@ -58,6 +62,19 @@ class Stepper:
             image = torch.zeros(2, self.contract.channels, side, side, device=self.runtime.device)
             self.contract.call(self.module, image, self.growth)
         self.module.train()
+
+    @torch.no_grad()
+    def signature(self) -> Signature:
+        """Of what the network does as it stands, both in use and in training. It leaves no trace on the state."""
+        before = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        low, scale = probe_pair(self.scales[0], self.contract.channels)[0].to(self.runtime.device), self.scales[0]
+        side = self.patch // scale  # the one size that the network is known to take
+        low, found = F.interpolate(low, (side, side)).repeat(2, 1, 1, 1), []
+        for is_training in (False, True):
+            with seeded(0):
+                found += signature_of(self.contract.apply(self.network.train(is_training), low.clone(), scale))
+        self.network.load_state_dict(before)
+        return found
 
     def _build_optimisers(self) -> None:
         recipe, device = self.recipe, self.runtime.device

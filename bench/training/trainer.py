@@ -5,30 +5,33 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import torch
-from torch import nn
 
 from mfcn.bench.data.dataset import Dataset
-from mfcn.bench.results import finite_mean
 from mfcn.bench.scoring.inputs import prepare
 from mfcn.bench.scoring.protocols import Luma
 from mfcn.bench.scoring.quality import from_model, score_batches
-from mfcn.bench.training.job import Job, build_start, open_data
+from mfcn.bench.sources.loading import Loaded
+from mfcn.bench.training.job import Job, Start, build_start, open_data
 from mfcn.bench.training.patches import Corpus, random_numbers
 from mfcn.bench.training.progress import Log, Progress, load_state, save_log, save_state, state_path
 from mfcn.bench.training.recipe import find_recipe
 from mfcn.bench.training.stepper import Stepper
 from mfcn.bench.training.team import Team, join_team
 from mfcn.engines import onednn
-from mfcn.engines.model import Model
+from mfcn.engines.host import exact_float32
 from mfcn.engines.runtime import Runtime, device_name, synchronise
 from mfcn.models.card import Budget, Card, Training
+from mfcn.models.signature import behave_alike
 from mfcn.models.weights import save_checkpoint
 from mfcn.support.errors import InputError, ModelError
 from mfcn.support.files import digest, require_new
+from mfcn.support.ownership import exclusive
 from mfcn.support.progress import notice, progress_bar
 
 CHECK_EVERY = 25  # steps between looks at the loss; each one waits for the device
@@ -58,22 +61,21 @@ def _usual_precision(device: torch.device) -> str:
     return "bf16" if device.type == "cpu" and onednn.has_native_bfloat16() else "fp32"
 
 
-def validation_psnr(network: nn.Module, datasets: list[Dataset], scales: list[int], runtime: Runtime) -> float:
+def validation_psnr(loaded: Loaded, datasets: list[Dataset], scales: list[int], runtime: Runtime) -> float:
     """The mean under protocol `y`, as `mfcn bench` would score it."""
     scores, protocol, device = [], Luma(), runtime.device
     for scale in scales:
-        produce = from_model(Model(network, scale, runtime), protocol)
+        produce = from_model(loaded.model(scale, runtime), protocol)
         for shard in (shard for dataset in datasets for shard in dataset.shards()):
             scored = score_batches(produce, prepare(shard, protocol, scale, device), protocol, scale, device)
-            scores += [image["psnr"] for image in scored.scores.values()]
-    network.train()
-    return finite_mean(scores)
+            scores += [scored.scores[image.id]["psnr"] for image in shard if not protocol.is_blank(image.picture)]
+    loaded.network.train()
+    return fmean([score for score in scores if math.isfinite(score)] or [math.inf])
 
 
 class Trainer:
-    def __init__(self, job: Job, team: Team) -> None:
-        self.job, self.team = job, team
-        self.start = build_start(job)
+    def __init__(self, job: Job, start: Start, team: Team) -> None:
+        self.job, self.start, self.team = job, start, team
         changes = job.model_dump(include={"steps", "batch", "patch", "rate"})
         self.recipe = recipe = find_recipe(job.recipe, self.start.architecture, **changes)
         if recipe.batch < team.size * len(job.scales):
@@ -85,14 +87,27 @@ class Trainer:
         room = torch.cuda.mem_get_info(device)[1] // 4 if device.type == "cuda" else HOST_PAGE_BYTES
         page_bytes = int(job.memory_mb * 2**20) if job.memory_mb else room
         self.corpus = Corpus(training, recipe.sizes, self.stepper.patch, page_bytes)
-        shapes = [(name, tensor.shape) for name, tensor in self.stepper.state().items()]
-        choices = job.model_dump(include={"scales", "arguments", "minutes", "seed", "init"})
-        identity = digest(self.start.architecture, shapes, choices, recipe, self.runtime.precision, self.corpus.digests)
+        choices = job.model_dump(include={"scales", "arguments", "minutes", "seed"})
+        identity = digest(start.loaded.fingerprint, choices, recipe, self.runtime.precision, self.corpus.digests)
         self.progress = Progress(identity=identity)
-        if saved := load_state(job.out, identity, job.overwrite):
-            self.progress = saved[0]
-            self.stepper.restore(saved[1])
-            self._tell(f"Continuing from step {self.progress.step}.")
+        if state_path(job.out).exists() and not self._resume() and not job.overwrite:
+            raise InputError(
+                f"{state_path(job.out)} is from a run with other settings, data, code or starting weights. Repeat "
+                "that call to continue it, or pass --overwrite to start again."
+            )
+
+    def _resume(self) -> bool:
+        """Continue from the saved state, if it is of this job and the network still does what it did then."""
+        saved, fresh = load_state(self.job.out), {name: t.clone() for name, t in self.stepper.state().items()}
+        if saved is None or saved[0].identity != self.progress.identity:
+            return False
+        self.stepper.restore(saved[1])
+        if not behave_alike(self.stepper.signature(), saved[0].signature):
+            self.stepper.restore(fresh)
+            return False
+        self.progress = saved[0]
+        self._tell(f"Continuing from step {self.progress.step}.")
+        return True
 
     def _tell(self, text: str) -> None:
         if self.team.leads:
@@ -106,6 +121,7 @@ class Trainer:
 
     def _save(self) -> None:
         if self.team.leads:
+            self.progress.signature = self.stepper.signature()
             save_state(self.job.out, self.progress, self.stepper.state())
 
     def _check(self, rate: float) -> None:
@@ -133,7 +149,8 @@ class Trainer:
         if (due := int(self.done * rounds)) > progress.validations and self.validation and self.team.leads:
             # Only the last figure needs float32; the others draw the curve.
             runtime = Runtime.choose(str(self.team.device), "fp32" if self.done >= 1 else self.runtime.precision)
-            psnr = validation_psnr(self.start.as_stored(), self.validation, self.job.scales, runtime)
+            stored = replace(self.start.loaded, network=self.start.as_stored())
+            psnr = validation_psnr(stored, self.validation, self.job.scales, runtime)
             progress.validations, progress.log[-1]["psnr"] = due, psnr
             self.stepper.forget_graph()
             notice(f"Step {progress.step}: validation PSNR {psnr:.4f} dB after {progress.seconds:.0f} s")
@@ -170,7 +187,7 @@ class Trainer:
                     raise KeyboardInterrupt
 
     def _card(self) -> Card:
-        job, recipe, parent = self.job, self.recipe, self.start.parent
+        job, recipe, parent = self.job, self.recipe, self.start.loaded.card
         images = dict(parent.training.images) if parent else {}
         for name, digests in self.corpus.digests.items():
             # Two folders may share a name and ids; every digest must survive.
@@ -211,6 +228,8 @@ def run_job(job: Job) -> Log:
         raise InputError(f"The checkpoint's name must end in .safetensors, and {job.out.name} does not.")
     if job.steps and job.minutes:
         raise InputError("Give the budget in steps or in minutes, not both.")
-    require_new(job.out, job.overwrite)
-    with join_team(job.device) as team:
-        return Trainer(job, team).run()
+    with exact_float32(), join_team(job.device) as team, exclusive(job.out) if team.leads else nullcontext():
+        require_new(job.out, job.overwrite)
+        start = build_start(job)
+        with start.loaded.surroundings.entered() if start.loaded.surroundings else nullcontext():
+            return Trainer(job, start, team).run()

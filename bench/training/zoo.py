@@ -1,11 +1,12 @@
 """The jobs that make every bundled checkpoint at one budget."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from mfcn.bench.sources.zoo import SCALES, ZOO
-from mfcn.bench.training.job import Job
+from mfcn.bench.training.job import Job, open_data
 from mfcn.bench.training.recipe import Recipe, find_recipe
 from mfcn.models.card import read_card
 from mfcn.support.errors import InputError, choose
@@ -13,22 +14,37 @@ from mfcn.support.errors import InputError, choose
 # `small` made the bundled checkpoints; `full` is the recipe's own budget.
 BUDGETS: dict[str, dict[str, Any]] = {"full": {}, "small": {"steps": 5000, "batch": 9, "patch": 48}}
 SMALL_BATCH_RATE = 1e-3
+Digests = dict[str, dict[str, str]]  # data set → image → digest of its pixels
 
 
-def _is_done(job: Job, recipe: Recipe) -> bool:
+def _is_done(job: Job, recipe: Recipe, digests: Callable[[], Digests]) -> bool:
+    """Whether the checkpoint that is there came from this job."""
     if not job.out.exists():
         return False
     card = read_card(job.out)
-    wanted = (recipe.steps, recipe.batch, recipe.patch_for(job.scales))
-    if card is None or (card.training.budget.steps, card.training.budget.batch, card.training.budget.patch) != wanted:
-        raise InputError(f"{job.out} had another budget; a zoo needs one. Train into an empty folder.")
-    return True
+    wanted = recipe.model_dump(mode="json", exclude={"models", "base"})
+    wanted |= {"patch": recipe.patch_for(job.scales), "rate": job.rate or recipe.rate, "seed": job.seed}
+    stated = card.training.settings | card.training.budget.model_dump() if card else {}
+    if card and wanted.items() <= stated.items() and card.training.images == digests():
+        return True
+    if job.overwrite:
+        return False
+    raise InputError(
+        f"{job.out} had another budget, seed or data, and a zoo needs one. Train into an empty folder, or pass "
+        "--overwrite."
+    )
 
 
 def zoo_jobs(folder: Path, budget: str, **options: Any) -> Iterator[Job]:
     """Those that `folder` still lacks. `options` go to every job."""
     budget = choose("budget", budget, BUDGETS)
     options = BUDGETS[budget] | {key: value for key, value in options.items() if value is not None}
+
+    @functools.cache
+    def digests() -> Digests:
+        """Of the training images, which all jobs share."""
+        return {data.name or data.label: {each.id: each.digest for each in data.images()} for data in open_data(job)[0]}
+
     for builtin in (builtin for builtin in ZOO.values() if builtin.trained):
         sizes = {key: options.get(key) for key in ("steps", "batch", "patch")}
         recipe = find_recipe("fast", builtin.name, **sizes)
@@ -39,5 +55,5 @@ def zoo_jobs(folder: Path, budget: str, **options: Any) -> Iterator[Job]:
             job = Job.parse(
                 {"model": builtin.name, "scales": scales, "out": out, "rate": rate, "half": True, **options}
             )
-            if not _is_done(job, recipe):
+            if not _is_done(job, recipe, digests):
                 yield job

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mfcn.cli.options import Baseline, DatasetsFile, Device, Precision, Ray, Scales
+from mfcn.cli.options import Baseline, DatasetsFile, Device, Overwrite, Precision, Ray, Scales
 from mfcn.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def bench(
     no_timing: Annotated[bool, Option("--no-timing", help="Measure quality only.")] = False,
     ray: Ray = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="The run folder; finished work in it is reused.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score and time models, and write the report."""
     from mfcn.api import benchmark
@@ -74,6 +75,7 @@ def bench(
         timing=False if no_timing else None,
         ray=ray,
         out=out,
+        overwrite=overwrite or None,
     )
     _summarise(results)
     raise Exit(1 if results.failures else 0)
@@ -83,11 +85,12 @@ def report(
     runs: Annotated[list[Path], Argument(help="Run folders or results files.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="Needed when merging.")] = None,
     baseline: Baseline = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Render a run again, or merge runs."""
     from mfcn.api import open_run
 
-    results = open_run(*runs, out=out, baseline=baseline)
+    results = open_run(*runs, out=out, baseline=baseline, overwrite=overwrite)
     if out is None and runs[0].is_file() and runs[0].name != "results.json":
         raise InputError(f"{runs[0]} is not in a run folder; name one for its report with --out.")
     results.render()
@@ -97,14 +100,14 @@ def report(
 def check(
     run: Annotated[Path, Argument(help="A run folder or results file.")],
     against: Annotated[Path, Option(metavar="REFERENCE", help="The run to compare with.")],
-    thresholds: Annotated[Path | None, Option(metavar="FILE", help="YAML: psnr, ssim, slowdown, jitter_ms.")] = None,
+    thresholds: Annotated[Path | None, Option(metavar="FILE", help="YAML: each metric's limit, and slowdown.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="By default RUN/check.xml.")] = None,
     summary: Annotated[Path | None, Option(metavar="FILE", help="By default RUN/check.md.")] = None,
 ) -> None:
     """Fail if a run has moved from its reference."""
     from mfcn.bench.gate import Thresholds, check_run
     from mfcn.bench.results import read_run, results_path
-    from mfcn.reports.verdict import headline, to_junit, to_markdown
+    from mfcn.reports.verdict import headline, notes, to_junit, to_markdown
     from mfcn.support.files import write_file
 
     verdict = check_run(read_run(run), read_run(against), Thresholds.read(thresholds) if thresholds else Thresholds())
@@ -112,9 +115,9 @@ def check(
     write_file(junit or folder / "check.xml", to_junit(verdict))
     write_file(summary or folder / "check.md", to_markdown(verdict))
     for found in verdict.checks:
-        if found.moved or not found.passed:
-            print(f"{'moved' if found.passed else 'FAILED'} {found.case} {found.subject}: {found.detail}")
-    for notice in verdict.notices:
+        if found.moved or found.outcome == "failed":
+            print(f"{'FAILED' if found.outcome == 'failed' else 'moved'} {found.case} {found.subject}: {found.detail}")
+    for notice in notes(verdict):
         print(f"Note: {notice}")
     print(f"Gate: {headline(verdict)}")
     raise Exit(1 if verdict.failures else 0)

@@ -26,7 +26,7 @@ class RgbNetwork(nn.Module):
         super().__init__()
         self.contract = Contract.of(network)
         self.network = fold(network, frozen=True) if self.contract.traceable else network
-        self.enlarge = Enlarge(scale)
+        self.enlarge, self.growth = Enlarge(scale), 1 if self.contract.takes_bicubic else scale
 
     def forward(self, low: Tensor) -> Tensor:
         contract = self.contract
@@ -35,8 +35,9 @@ class RgbNetwork(nn.Module):
             return enlarged
         image = enlarged if contract.takes_bicubic else low
         if not contract.takes_luma:
-            return self.network(image)
-        return add_luma(enlarged, self.network(luma(image * 255) / 255) - luma(enlarged * 255) / 255)
+            return contract.call(self.network, image, self.growth)
+        output = contract.call(self.network, luma(image * 255) / 255, self.growth)
+        return add_luma(enlarged, output - luma(enlarged * 255) / 255)
 
 
 def export_onnx(model: Model, path: Path) -> float:
@@ -47,7 +48,7 @@ def export_onnx(model: Model, path: Path) -> float:
 
     free = torch.export.Dim.DYNAMIC
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), model.isolated():
         program = torch.onnx.export(
             RgbNetwork(model.network, model.scale).eval(),
             (torch.rand(2, 3, 24, 32),),

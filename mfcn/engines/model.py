@@ -2,20 +2,23 @@
 
 import functools
 import math
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mfcn.engines.compile import compile_network
-from mfcn.engines.runtime import Runtime, exact_float32
+from mfcn.engines.host import exact_float32
+from mfcn.engines.runtime import Runtime
 from mfcn.engines.strips import Strips
+from mfcn.engines.surroundings import Surroundings
 from mfcn.engines.tiles import tiles
 from mfcn.imaging.colour import add_luma, luma
 from mfcn.imaging.resize import resize
 from mfcn.imaging.values import Stretch
 from mfcn.models.contract import Contract, is_out_of_memory
-from mfcn.support.errors import ModelError
+from mfcn.support.errors import ModelError, describe
 
 BICUBIC_RADIUS = 2
 LARGEST_MEASURED_RADIUS = 64
@@ -26,10 +29,23 @@ WHOLE_PIXELS = 1 << 20  # larger inputs are tiled where that is known to change 
 
 
 class Model:
-    def __init__(self, network: nn.Module, scale: int, runtime: Runtime, *, ensemble: bool = False) -> None:
+    """`surroundings` are those of a user's network. Only our own networks are trusted with batches."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        scale: int,
+        runtime: Runtime,
+        *,
+        ensemble: bool = False,
+        surroundings: Surroundings | None = None,
+    ) -> None:
+        self.surroundings = surroundings
         self.network, self.scale, self.runtime, self.ensemble = network, scale, runtime, ensemble
         self.contract = Contract.of(network)
-        self.compiled = compile_network(network, runtime)
+        self.engine = runtime.engine if self.contract.traceable else "eager"
+        with exact_float32(), self.isolated():
+            self.compiled = compile_network(network, runtime)
         self.growth = scale if self.contract.takes_bicubic else 1
         self.batch_pixels = BATCH_PIXELS[runtime.device.type] // self.growth**2
         self.tile = None if self.contract.receptive_radius is None else math.isqrt(WHOLE_PIXELS) // self.growth
@@ -38,7 +54,13 @@ class Model:
             self.tile = LARGEST_OUTPUT_SIDE // scale
         if self.contract.takes_any_channels:
             self.batch_pixels = WHOLE_PIXELS
+        if surroundings:
+            self.batch_pixels = 0
         self.tiled_inexactly = False
+
+    def isolated(self, seed: int = 0) -> AbstractContextManager[None]:
+        """The surroundings in which the network's own code runs."""
+        return self.surroundings.entered(seed) if self.surroundings else nullcontext()
 
     @functools.cached_property
     def radius(self) -> int:
@@ -68,7 +90,9 @@ class Model:
 
     def _once(self, low: Tensor) -> Tensor:
         # A copy, since a network may write to its input and other models need it too.
-        return self.contract.apply(self.compiled, low if self.contract.takes_any_channels else low.clone(), self.scale)
+        low = low if self.contract.takes_any_channels and not self.surroundings else low.clone()
+        with self.isolated():
+            return self.contract.apply(self.compiled, low, self.scale)
 
     def _averaged(self, low: Tensor) -> Tensor:
         if not self.ensemble:
@@ -108,6 +132,15 @@ class Model:
                     self.tile = smaller
                 else:
                     raise ModelError(f"ran out of memory even on tiles of {SMALLEST_TILE} pixels") from error
+
+    @torch.inference_mode()
+    def enlarge_encoded(self, low: Tensor) -> Tensor:
+        """N×C×h×w in [0, 1], with the channels that the network takes. It is never tiled."""
+        try:
+            with exact_float32():
+                return self._averaged(low.to(self.runtime.device))
+        except (RuntimeError, MemoryError) as error:
+            raise ModelError(describe(error)) from error
 
     @torch.inference_mode()
     def enlarge_planes(self, low: Tensor) -> Tensor:

@@ -4,11 +4,9 @@ import ctypes
 import functools
 import platform
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 
@@ -55,20 +53,6 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 40 << 20)  # keeping larger ones would fragment the heap without bound
         libc.mallopt(trim_threshold, 512 << 20)
-
-
-@contextmanager
-def exact_float32() -> Iterator[None]:
-    """TF32 off: it alone moves an image's PSNR by up to 0.009 dB."""
-    switches: tuple[Any, ...] = (torch.backends.cuda.matmul, torch.backends.cudnn)
-    before = [switch.allow_tf32 for switch in switches]
-    for switch in switches:
-        switch.allow_tf32 = False
-    try:
-        yield
-    finally:
-        for switch, value in zip(switches, before, strict=True):
-            switch.allow_tf32 = value
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from rasterio.windows import Window
 from mfcn.imaging import rasters
 from mfcn.support.errors import InputError
 from mfcn.support.files import digest, write_file
+from mfcn.support.ownership import CURVE_SUFFIX, JOURNAL, is_our_folder, journal_name, read_journal
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
 SUFFIXES = {*TIFF_SUFFIXES, *rasters.DRIVERS}
@@ -39,6 +40,11 @@ class Picture:
         mask = np.logical_and.reduce(masks)
         return None if mask.all() else mask
 
+    def visible_values(self) -> np.ndarray:
+        """Bands × visible pixels."""
+        mask = self.visible()
+        return self.pixels.reshape(len(self.pixels), -1) if mask is None else self.pixels[:, mask]
+
     def digest(self) -> str:
         """Names the pixels, whatever file format held them."""
         mask = self.visible()
@@ -46,18 +52,29 @@ class Picture:
         return digest(pixels.shape, pixels.dtype.name, pixels.data.cast("B"), b"" if mask is None else mask.tobytes())
 
 
-def find_images(folder: Path) -> list[Path]:
-    """Image files at any depth, less hidden ones and the litter of archives and file managers."""
+def find_images(folder: Path, *, with_outputs: bool = False) -> list[Path]:
+    """Image files at any depth, less hidden ones and the litter of archives and file managers.
+
+    What mfcn itself wrote into the subfolders is left out too, unless `with_outputs` asks for it.
+    """
     found, visited = [], set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
+    journals: dict[Path, dict[str, str]] = {}
+    for name, folders, files in os.walk(folder, followlinks=True):
+        parent = Path(name)
+        if (real := parent.resolve()) in visited or (not with_outputs and is_our_folder(parent)):
             folders.clear()
             continue
         visited.add(real)
+        if JOURNAL in files and parent != folder and not with_outputs:
+            journals[parent] = read_journal(parent)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir")))
-        paths = (Path(parent, name) for name in files if not name.startswith("."))
+        paths = (parent / name for name in files if not name.startswith(".") and not name.endswith(CURVE_SUFFIX))
         found += [path for path in paths if path.suffix.lower() in SUFFIXES]
-    return sorted(found, key=Path.as_posix)
+
+    def is_enlargement(path: Path) -> bool:
+        return any(path.is_relative_to(top) and journal_name(top, path) in names for top, names in journals.items())
+
+    return sorted((path for path in found if not is_enlargement(path)), key=Path.as_posix)
 
 
 def _check_size(path: Path, width: int, height: int) -> None:

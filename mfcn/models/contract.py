@@ -24,6 +24,7 @@ class Contract:
     takes_luma: bool = False  # N×1 studio-range Y instead of RGB
     takes_any_channels: bool = False  # treats each channel alone, however many there are
     takes_bicubic: bool = False  # the bicubic enlargement instead of the small image
+    value_range: float = 1  # white, in what it takes and gives
     size_multiple: int = 1  # the input is padded to a multiple of this, and the output cut back
     receptive_radius: int | None = None  # how far an output pixel looks, in pixels of the tensor it takes
     traceable: bool = False  # `torch.fx` captures all that `forward` does, so engines may rewrite it
@@ -49,7 +50,7 @@ class Contract:
         if below or right:
             image = F.pad(image, (0, right, 0, below), "reflect" if below < height and right < width else "replicate")
         try:
-            output = network(image)
+            output = network(image if self.value_range == 1 else image * self.value_range)
         except Exception as error:  # a user's network may raise anything
             if is_out_of_memory(error):
                 raise
@@ -59,7 +60,8 @@ class Contract:
             raise ModelError(f"The network returned a {type(output).__name__}, not a tensor")
         if output.shape != expected:
             raise ModelError(f"The network returned {_size(output.shape)} where {_size(expected)} was due")
-        return output[..., : height * growth, : width * growth].float()
+        output = output[..., : height * growth, : width * growth].float()
+        return output if self.value_range == 1 else output / self.value_range
 
 
 def _size(shape: tuple[int, ...]) -> str:

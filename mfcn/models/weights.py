@@ -1,7 +1,7 @@
 """Reading and writing weights. Nothing here runs pickled code."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ class WrongShapeError(InputError):
     """Weights do not fit a network, as when they are for another scale."""
 
 
-def read_weights(path: Path, key: str | None = None) -> dict[str, Tensor]:
+def read_weights(path: Path, keys: Sequence[str] = ()) -> dict[str, Tensor]:
     content: Any
     try:
         if path.suffix.lower() == ".safetensors":
@@ -35,7 +35,7 @@ def read_weights(path: Path, key: str | None = None) -> dict[str, Tensor]:
     except (SafetensorError, OSError, RuntimeError, EOFError, KeyError, IndexError) as error:
         raise InputError(f"{path} cannot be read as weights: {error}") from error
     if isinstance(content, Mapping):
-        wrapped = (content.get(name) for name in (key, *WRAPPER_KEYS) if name)
+        wrapped = (content.get(name) for name in (*keys, *WRAPPER_KEYS))
         content = next((inner for inner in wrapped if isinstance(inner, Mapping)), content)
     if not isinstance(content, Mapping) or not all(isinstance(value, Tensor) for value in content.values()):
         raise InputError(f"{path} holds no state_dict, bare or under {', '.join(WRAPPER_KEYS)}.")
@@ -49,8 +49,8 @@ def _unwrapped(name: str) -> str:
     return name
 
 
-def load_weights(network: nn.Module, path: Path, key: str | None = None) -> None:
-    weights = read_weights(path, key)
+def load_weights(network: nn.Module, path: Path, keys: Sequence[str] = ()) -> None:
+    weights = read_weights(path, keys)
     own = network.state_dict()
     names = {_unwrapped(name): name for name in own}
     problems = {

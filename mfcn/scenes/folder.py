@@ -1,17 +1,21 @@
 """Enlarging every image in a folder, and picking up where an earlier call stopped."""
 
+import functools
+import json
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mfcn.imaging.pictures import TIFF_SUFFIXES, find_images
+from mfcn.imaging.rasters import open_raster
+from mfcn.models.signature import Signature, behave_alike
 from mfcn.scenes.upscaler import Upscaler, needs_geotiff
 from mfcn.support.errors import InputError, ModelError, describe, listing
-from mfcn.support.files import digest
+from mfcn.support.files import digest, digest_files
+from mfcn.support.ownership import JOURNAL, exclusive, exclusive_folder, journal_name, read_journal
 from mfcn.support.progress import notice, progress_bar
-
-JOURNAL = ".mfcn-upscale"
 
 
 @dataclass(frozen=True)
@@ -27,33 +31,49 @@ Executor = Callable[[Iterable[Job]], Iterator[Result]]
 
 def do_job(upscaler: Upscaler, job: Job) -> Result:
     try:
-        upscaler.file(job.source, job.target, cog=job.cog, quiet=True)
+        with exclusive(job.target):
+            upscaler.file(job.source, job.target, cog=job.cog, quiet=True)
     except (InputError, ModelError) as error:
         return job, error
     return job, None
 
 
+def _content(source: Path) -> str:
+    """Of a raster's own file and its sidecars, such as a world file."""
+    with suppress(InputError), open_raster(source) as raster:
+        return digest_files(Path(name) for name in sorted(raster.files))
+    return digest_files([source])
+
+
 class _Journal:
-    """Which outputs were begun and finished here, from which input and with which settings."""
+    """Which outputs were begun and finished here, from which input, with which settings and by which model."""
 
-    def __init__(self, folder: Path, settings: str) -> None:
-        self.folder, self.path, self.settings = folder, folder / JOURNAL, settings
-        lines = self.path.read_text().splitlines() if self.path.exists() else []
-        self.states = dict(line.partition(" ")[::2] for line in lines)
+    def __init__(self, folder: Path, settings: str, signature: Signature) -> None:
+        self.folder, self.states = folder, read_journal(folder)
+        self._content = functools.cache(_content)
+        # Signatures match only within rounding, so one that is on record stands for those like it.
+        known = (json.loads(text) for text in self.states.values() if text.endswith("]"))
+        # Without a signature there is no evidence, and nothing counts as done.
+        self.signature = next((other for other in known if behave_alike(signature, other)), signature)
+        self.settings = digest(settings, self.signature or uuid.uuid4())
 
-    def _entry(self, job: Job, state: str) -> tuple[str, str]:
-        source = job.source.stat()
-        recipe = digest(self.settings, job.cog, source.st_size, source.st_mtime_ns)
-        return digest(job.target.relative_to(self.folder).as_posix()), f"{recipe} {state}"
+    def _entry(self, job: Job, state: str) -> str:
+        output = digest_files([job.target]) if state == "done" else ""
+        return f"{digest(self.settings, job.cog, self._content(job.source), output)} {state}"
 
     def says(self, job: Job, state: str) -> bool:
-        name, entry = self._entry(job, state)
-        return self.states.get(name) == entry
+        entry = self.states.get(journal_name(self.folder, job.target), "")
+        return entry.endswith(state) and entry == self._entry(job, state)
+
+    def _append(self, name: str, text: str) -> None:
+        self.states[name] = text
+        with (self.folder / JOURNAL).open("a") as file:
+            print(f"\n{name} {text}", end="", file=file)
 
     def record(self, job: Job, state: str) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a") as file:
-            print("\n" + " ".join(self._entry(job, state)), end="", file=file)
+        if (model := f"model-{digest(self.signature)}") not in self.states:
+            self._append(model, json.dumps(self.signature))
+        self._append(journal_name(self.folder, job.target), self._entry(job, state))
 
 
 def _plan(source: Path, target: Path, cog: bool) -> list[Job]:
@@ -75,10 +95,21 @@ def _plan(source: Path, target: Path, cog: bool) -> list[Job]:
     return list(jobs.values())
 
 
-def upscale_folder(source: Path, target: Path, settings: str, execute: Executor, cog: bool, overwrite: bool) -> None:
-    """A file that fails does not stop the others; all failures are raised together at the end."""
+def upscale_folder(
+    source: Path, target: Path, settings: str, signature: Signature, execute: Executor, cog: bool, overwrite: bool
+) -> None:
+    """A file that fails does not stop the others; all failures are raised together at the end.
+
+    Earlier outputs are kept where `settings`, a digest of the model's description and options, and the model's
+    `signature` are as they were.
+    """
     source, target = source.resolve(), target.resolve()
-    jobs, journal = _plan(source, target, cog), _Journal(target, settings)
+    jobs = _plan(source, target, cog)
+    with exclusive_folder(target):
+        _continue(jobs, _Journal(target, settings, signature), execute, overwrite)
+
+
+def _continue(jobs: list[Job], journal: _Journal, execute: Executor, overwrite: bool) -> None:
     due = [job for job in jobs if not (job.target.exists() and journal.says(job, "done"))]
     if not overwrite and (taken := [job for job in due if job.target.exists() and not journal.says(job, "begun")]):
         raise InputError(

@@ -11,13 +11,10 @@ from rasterio.windows import Window
 from mfcn.engines.tiles import Box, tiles
 from mfcn.imaging import rasters
 from mfcn.imaging.pictures import Picture
-from mfcn.imaging.values import TAIL_PERCENT, Stretch
-from mfcn.support.errors import InputError
+from mfcn.imaging.values import Stretch, require_declared_fill
 
 SURVEY_TILE = 512
 SURVEY_VALUES = 1 << 22  # over all bands
-LEAST_LEVELS = 16
-FILL_DISTANCE = 100  # times the range of all other values
 RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -71,17 +68,7 @@ class Scene:
             for found, band, valid in zip(samples, *self.read(tile), strict=True):
                 if (values := band[valid]).size:
                     found += [values[::stride].copy(), np.array([values.min(), values.max()])]
-        return [_fit(np.concatenate(found or [np.empty(0)]), band) for band, found in enumerate(samples, 1)]
-
-
-def _fit(values: np.ndarray, band: int) -> Stretch:
-    """Refuse a fill value that is not declared: stretched to include it, the real data would turn to noise."""
-    levels, counts = np.unique(values.astype(np.float64), return_counts=True)
-    for end, rest in ((0, levels[1:]), (-1, levels[:-1])) if len(levels) > LEAST_LEVELS else ():
-        distance = np.abs(rest - levels[end]).min() / np.ptp(rest)
-        if distance > (FILL_DISTANCE if counts[end] > max(len(values) * TAIL_PERCENT / 100, 8) else FILL_DISTANCE**3):
-            raise InputError(
-                f"In band {band}, the value {levels[end]:g} lies far from all others, and looks like nodata that is "
-                f"not declared. Declare it, as with: rio edit-info --nodata {levels[end]} FILE"
-            )
-    return Stretch.fit(values)
+        surveyed = [np.concatenate(found or [np.empty(0)]) for found in samples]
+        for number, values in enumerate(surveyed, 1):
+            require_declared_fill(values, number)
+        return [Stretch.fit(values) for values in surveyed]

@@ -1,6 +1,7 @@
 """Atomic writing and content digests."""
 
 import csv
+import functools
 import hashlib
 import io
 import os
@@ -54,7 +55,20 @@ def digest(*parts: object) -> str:
 
 
 def digest_files(paths: Iterable[Path]) -> str:
-    return digest(*(digest(path.read_bytes()) for path in paths))
+    """A short name for the content of these files, in this order."""
+    contents = []
+    for path in paths:
+        with path.open("rb") as file:
+            contents.append(hashlib.file_digest(file, "sha256").digest())
+    return digest(*contents)
+
+
+@functools.cache
+def code_fingerprint() -> str:
+    """Of every source file of this package, so that none can be overlooked."""
+    walk = os.walk(PACKAGE, followlinks=True)
+    paths = (Path(folder, name) for folder, _, names in walk for name in names)
+    return digest_files(sorted(path for path in paths if path.suffix == ".py"))
 
 
 def file_name(label: str) -> str:

@@ -13,8 +13,34 @@ from mfcn.support.errors import InputError, unknown
 MAX_YAML_BYTES = 4 << 20
 
 
+class _AsTyped:
+    """A number that remembers its spelling, for where it turns out to be a name, such as `007` or `1.10`."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _Int(_AsTyped, int):
+    pass
+
+
+class _Float(_AsTyped, float):
+    pass
+
+
+def plain_numbers(value: Any) -> Any:
+    """`value`, with the numbers that were read from YAML as Python's own."""
+    if isinstance(value, dict):
+        return {plain_numbers(key): plain_numbers(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [plain_numbers(inner) for inner in value]
+    return int(value) if isinstance(value, _Int) else float(value) if isinstance(value, _Float) else value
+
+
 class _Loader(yaml.SafeLoader):
-    """Refuses repeated keys, and keeps names such as `007` and `12_5` as they were typed."""
+    """Refuses repeated keys, and reads numbers as people mean them: `1E-3` is one, `010` is ten, `12:30` is text."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -25,13 +51,27 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
-    def construct_plain_int(self, node: yaml.ScalarNode) -> int | str:
-        return int(node.value) if re.fullmatch(r"[-+]?(0|[1-9]\d*)", node.value) else node.value
+    def construct_number(self, node: yaml.ScalarNode) -> object:
+        text: str = node.value
+        number: _AsTyped
+        try:
+            if node.tag.endswith("int"):
+                number = _Int(text, 0 if re.match("[-+]?0[xb]", text) else 10)
+            else:
+                number = _Float(re.sub(r"(?i)\.(inf|nan)", r"\1", text))
+        except ValueError:
+            return text
+        number.text = text
+        return number
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_plain_int)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+e-\d+$"), list("-+0123456789"))
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"^[-+]?\d+$"), list("-+0"))
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"), list("-+.0123456789")
+)
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:
@@ -61,6 +101,7 @@ def _as_list(value: Any) -> Any:
 
 Located = Annotated[Path, BeforeValidator(locate)]
 OneOrMore = BeforeValidator(_as_list)
+Arguments = Annotated[dict[str, Any], BeforeValidator(plain_numbers)]
 
 
 class Settings(BaseModel):
@@ -76,15 +117,22 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, content: Any) -> Any:
-        if isinstance(content, str | Path):
+        if isinstance(content, Path) and "source" in cls.model_fields:
+            content = {"source": content}
+        elif isinstance(content, str | Path | _AsTyped):
             content = cls._from_word(str(content))
         return cls.clean(content) if isinstance(content, Mapping) else content
+
+    @staticmethod
+    def spelled(typed: object) -> str:
+        """A key as its field spells it."""
+        return re.sub("[- ]", "_", str(typed).strip().lower())
 
     @classmethod
     def clean(cls, content: Mapping[Any, Any]) -> dict[str, Any]:
         cleaned = {}
         for typed, value in content.items():
-            key = re.sub("[- ]", "_", str(typed).strip().lower())
+            key = cls.spelled(typed)
             if key not in cls.model_fields:
                 raise unknown("key", str(typed), cls.model_fields)
             if key in cleaned:

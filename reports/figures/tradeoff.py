@@ -5,6 +5,7 @@ import math
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from mfcn.bench.means import Means
 from mfcn.bench.results import Case, Environment, Run
 from mfcn.reports.figures.style import COLUMN_INCHES, PAGE_INCHES, settable
 from mfcn.reports.tables.comparisons import Comparisons
@@ -15,7 +16,8 @@ MARKERS = "osv^DPX*<>h"
 
 def plotted_cases(run: Run, environment: Environment) -> list[Case]:
     timed = (case for case in run.cases if case.timing and case.timing.environment == environment)
-    return [case for case in timed if math.isfinite(case.mean("psnr"))]
+    means = Means(run)
+    return [case for case in timed if math.isfinite(means.of(case, "psnr"))]
 
 
 def draw_tradeoff(run: Run, cases: list[Case], comparisons: Comparisons) -> Figure:
@@ -30,10 +32,11 @@ def draw_tradeoff(run: Run, cases: list[Case], comparisons: Comparisons) -> Figu
     grid = figure.subplots(len(datasets), len(scales), squeeze=False, sharex=True, gridspec_kw=layout)
     paired = {found.case.key: found for found in comparisons.psnr if math.isfinite(found.high)}
     handles, times = {}, [case.timing.latency for case in cases if case.timing]
+    means = Means(run)
     for case in cases:
         assert case.timing
         axes, index = grid[datasets.index(case.dataset), scales.index(case.scale)], labels.index(case.model)
-        x, y, colour = case.timing.latency * 1e3, case.mean("psnr"), COLOURS[index % len(COLOURS)]
+        x, y, colour = case.timing.latency * 1e3, means.of(case, "psnr"), COLOURS[index % len(COLOURS)]
         if found := paired.get(case.key):
             ends = [y + end - found.difference for end in (found.low, found.high)]
             axes.plot([x, x], ends, color=colour, linewidth=0.8)

@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from mfcn.bench.means import Means
 from mfcn.bench.results import Run
 from mfcn.bench.sources.zoo import SCALES
 from mfcn.bench.statistics import interval
@@ -40,7 +41,8 @@ def _gaps(run: Run, rival: str, metric: str, datasets: Sequence[str]) -> np.ndar
         if not all(cases):
             return None
         ours, theirs = np.array([case.scores[metric] for case in cases if case]).reshape(2, len(SCALES), -1)
-        gaps.append((ours - theirs).mean(0))
+        places = sorted(set.intersection(*(set(Means(run).counted(dataset, scale)) for scale in SCALES)))
+        gaps.append((ours[:, places] - theirs[:, places]).mean(0))
     joined = np.concatenate(gaps)
     return joined[np.isfinite(joined)]
 
@@ -73,7 +75,8 @@ def _lead_rows(run: Run) -> Iterator[tuple[str, Row]]:
 def _lowest_rows(run: Run) -> Iterator[tuple[str, Row]]:
     fields = [[c for c in ranked_cases(run, data, s) if c.model in SEVEN] for data in BOTH for s in SCALES]
     if all(len(cases) == len(SEVEN) for cases in fields):
-        lowest = [min(cases, key=lambda c: c.mean(metric)).model for cases in fields for metric in ("psnr", "ssim")]
+        means = Means(run)
+        lowest = [min(cases, key=lambda c: means.of(c, m)).model for cases in fields for m in ("psnr", "ssim")]
         count = lowest.count("bicubic")
         yield "Table 2", _row("Bicubic is lowest", "always", f"{count} of {len(lowest)} means", count == len(lowest))
 

@@ -8,9 +8,9 @@ from typing import Self
 from mfcn.bench.results import Run
 from mfcn.bench.statistics import CONFIDENCE, Comparison, compare, default_baseline
 from mfcn.reports.tables.quality import table_name
-from mfcn.reports.tables.table import Cell, Column, Group, Table, model_cell, number, protocol_sentence
+from mfcn.reports.tables.table import Cell, Column, Group, Table, left_out_notes, model_cell, number, protocol_sentence
 
-SCOPE = "This covers the choice of test images, not the choice of training seed."
+SCOPE = "This covers the choice of test images, taken as independent, and not the choice of training seed."
 
 
 def interval_cell(low: float, high: float, form: str) -> Cell:
@@ -62,7 +62,7 @@ class Comparisons:
                 rows[found.case.scale].append(lead + _cells(found, "+.3f") + _cells(ssim[found.case.key], "+.4f"))
             if groups := [Group(f"×{scale}", rows[scale]) for scale in sorted(rows)]:
                 name, title = table_name("paired", run, dataset), f"Each method against {base}: {dataset.title}"
-                tables.append(Table(name, title, caption, columns, groups, "Scale"))
+                tables.append(Table(name, title, caption, columns, groups, "Scale", left_out_notes(run)))
         return tables
 
     @property

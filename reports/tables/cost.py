@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from mfcn.bench.results import Case, Environment, Run
+from mfcn.bench.results import Case, Environment, Run, Timing
 from mfcn.reports.tables.quality import MARKING
 from mfcn.reports.tables.table import Cell, Column, Group, Table, mark_best, model_cell, number, protocol_sentence
 
@@ -18,13 +18,18 @@ def _scaled(value: int | None, unit: float, form: str) -> Cell:
     return number(None if value is None else value / unit, form)
 
 
+def _milliseconds(timing: Timing) -> Cell:
+    return number(timing.latency * 1e3, ".2f" if timing.latency < 0.01 else ",.1f")
+
+
 def _runtime_row(run: Run, case: Case) -> list[Cell]:
     timing = case.timing
     assert timing
+    fastest = min(case.timings, key=lambda each: each.latency)
     first, third = np.percentile(timing.latencies, [25, 75]).tolist()
     return [
         model_cell(run, case.model),
-        number(timing.latency * 1e3, ".2f" if timing.latency < 0.01 else ",.1f"),
+        _milliseconds(timing),
         number((third - first) * 1e3, ".2f"),
         number(len(timing.latencies), "d"),
         number(timing.images_per_second, ",.1f" if timing.images_per_second >= 10 else ".2f"),
@@ -32,6 +37,8 @@ def _runtime_row(run: Run, case: Case) -> list[Cell]:
         _scaled(timing.peak_bytes, 1e6, ",.0f"),
         _scaled(case.parameters, 1e3, ",.0f"),
         _scaled(timing.multiply_adds, 1e9, ",.2f"),
+        _milliseconds(fastest),
+        Cell(fastest.environment.engine.split()[-1] if case.fastest else ""),
     ]
 
 
@@ -42,6 +49,7 @@ def runtime_tables(run: Run) -> list[Table]:
         *(Column(title, "Latency at batch 1") for title in ("Median (ms)", "IQR (ms)", "Samples")),
         *(Column(title, "Throughput") for title in ("Images/s", "Batch")),
         *(Column(title, "Cost") for title in ("Memory (MB)", "Params (k)", "MACs (G)")),
+        *(Column(title, "Fastest engine") for title in ("ms", "Name")),
     ]
     tables, environments = [], timing_environments(run)
     for index, environment in enumerate(environments):
@@ -57,7 +65,8 @@ def runtime_tables(run: Run) -> list[Table]:
             groups.append(Group(f"×{scale}, from {width}×{height}", rows))
         caption = (
             f"On {environment}. One image of the data's commonest size, from input to output on the device with "
-            f"colour handling, after a warm-up. {MARKING} {protocol_sentence(run)}"
+            f"colour handling, after a warm-up. Only the first columns compare like with like. {MARKING} "
+            f"{protocol_sentence(run)}"
         )
         notes = ["Other models were timed in another environment, and cannot be ranked with these."]
         name = f"runtime-{index + 1}" if index else "runtime"

@@ -74,7 +74,7 @@ def to_latex(table: Table) -> str:
     lines = [
         r"% Needs \usepackage{booktabs}",
         rf"\begin{{{environment}}}[tp]",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{3 if total > PAGE_CHARACTERS else 4}pt}}",
         rf"\caption{{{latex_text(caption)}}}",
         rf"\label{{tab:{table.name}}}",
         rf"\begin{{tabular}}{{{''.join(kinds)}}}",

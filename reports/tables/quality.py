@@ -2,22 +2,25 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 
-import numpy as np
-
-from mfcn.bench.results import Case, DatasetRecord, Run, finite_mean
-from mfcn.reports.tables.table import Cell, Column, Group, Table, mark_best, model_cell, number, protocol_sentence
+from mfcn.bench.means import Means
+from mfcn.bench.metrics import METRICS, Metric
+from mfcn.bench.results import Case, DatasetRecord, Run
+from mfcn.reports.tables.table import (
+    Cell,
+    Column,
+    Group,
+    Table,
+    left_out_notes,
+    mark_best,
+    model_cell,
+    number,
+    protocol_sentence,
+)
 
 MARKING = "Best in bold, second best underlined."
 ABLATION = ("mfcn-a", "mfcn-b", "mfcn")
-METRICS = {
-    "psnr": ("PSNR", ".2f"),
-    "ssim": ("SSIM", ".4f"),
-    "sam": ("SAM°", ".3f"),
-    "ergas": ("ERGAS", ".3f"),
-    "lpips": ("LPIPS", ".4f"),
-}
-LOWER_IS_BETTER = ("sam", "ergas", "lpips")
 
 
 def image_class(image: str) -> str:
@@ -35,54 +38,55 @@ def ranked_cases(run: Run, dataset: str, scale: int) -> list[Case]:
     return [case for case in cases if case]
 
 
-def _mean_cell(case: Case | None, metric: str, form: str) -> Cell:
+def _mean_cell(means: Means, case: Case | None, metric: Metric) -> Cell:
     if case is None or case.status != "ok":
         return Cell({"failed": "failed", "pending": "unfinished"}[case.status] if case else "")
-    if metric not in case.scores:
+    if metric.name not in case.scores:
         return Cell("")
-    cell = number(case.mean(metric), form)
-    cell.marks = "†" * bool(case.infinite(metric)) + "‡" * bool(case.seen and metric == "psnr")
+    cell = number(means.of(case, metric.name), metric.form)
+    if metric.name == "psnr":
+        cell.marks = "†" * bool(means.left_out(case.dataset, case.scale)) + "‡" * bool(case.seen)
     return cell
 
 
-def _means(run: Run, labels: list[str], metrics: dict[str, tuple[str, str]]) -> tuple[list[Column], list[Group]]:
+def _means(run: Run, labels: list[str], metrics: list[Metric]) -> tuple[list[Column], list[Group]]:
     slots = [(scale, metric) for scale in run.scales for metric in metrics]
-    groups = []
+    means, groups = Means(run), []
+    absent = set(labels) - {case.model for case in run.cases}  # at every scale; they get a blank row
     for dataset in run.datasets:
         rows = [
-            [
-                model_cell(run, label),
-                *(_mean_cell(run.case(dataset.label, s, label), m, metrics[m][1]) for s, m in slots),
-            ]
+            [model_cell(run, label), *(_mean_cell(means, run.case(dataset.label, s, label), m) for s, m in slots)]
             for label in labels
-            if any(run.case(dataset.label, scale, label) for scale in run.scales)
+            if label in absent or any(run.case(dataset.label, scale, label) for scale in run.scales)
         ]
         for index, (_, metric) in enumerate(slots, 1):
-            mark_best((row[index] for row in rows), lowest=metric in LOWER_IS_BETTER)
+            mark_best((row[index] for row in rows), lowest=metric.lower_is_better)
         count = len(dataset.images)
         groups.append(Group(f"{dataset.title} ({count:,} image{'s' * (count != 1)})", rows))
-    return [Column("Method"), *(Column(metrics[metric][0], f"×{scale}") for scale, metric in slots)], groups
+    return [Column("Method"), *(Column(metric.title, f"×{scale}") for scale, metric in slots)], groups
 
 
 def quality_table(run: Run) -> Table:
     present = {metric for case in run.cases for metric in case.scores} | {"psnr", "ssim"}
-    metrics = {metric: style for metric, style in METRICS.items() if metric in present}
+    metrics = [metric for metric in METRICS.values() if metric.name in present]
     columns, groups = _means(run, [model.label for model in run.models if model.ranked], metrics)
-    errors = " and ".join(metrics[metric][0] for metric in LOWER_IS_BETTER if metric in metrics)
+    errors = " and ".join(metric.title for metric in metrics if metric.lower_is_better)
     title = "Mean PSNR (dB) and SSIM" + (f", with {errors} (lower is better)" if errors else "")
-    return Table("quality", title, f"{MARKING} {protocol_sentence(run)}", columns, [g for g in groups if g.rows])
+    caption, groups = f"{MARKING} {protocol_sentence(run)}", [group for group in groups if group.rows]
+    return Table("quality", title, caption, columns, groups, notes=left_out_notes(run))
 
 
 def ablation_table(run: Run) -> Table | None:
     if not set(ABLATION) <= {model.label for model in run.models if model.builtin == model.label}:
         return None
-    columns, groups = _means(run, list(ABLATION), {"psnr": ("PSNR", ".3f"), "ssim": METRICS["ssim"]})
+    columns, groups = _means(run, list(ABLATION), [replace(METRICS["psnr"], form=".3f"), METRICS["ssim"]])
     groups = [group for group in groups if len(group.rows) == len(ABLATION)]
     caption = (
         "Each block fuses its first and last unit (a), all three units (b), or those and its input (c, the full "
         f"MFCN). {MARKING} {protocol_sentence(run)}"
     )
-    return Table("ablation", "Ablation of MFCN's path structure", caption, columns, groups) if groups else None
+    title = "Ablation of MFCN's path structure"
+    return Table("ablation", title, caption, columns, groups, notes=left_out_notes(run)) if groups else None
 
 
 def _breakdown(run: Run, cases: list[Case], heading: str, means: dict[str, list[float]]) -> tuple[list[Column], Group]:
@@ -94,40 +98,39 @@ def _breakdown(run: Run, cases: list[Case], heading: str, means: dict[str, list[
 
 def breakdown_tables(run: Run) -> list[Table]:
     """Mean PSNR by class, and by band."""
-    tables = []
+    tables, means = [], Means(run)
     for dataset in run.datasets:
-        members = defaultdict(list)
-        for index, image in enumerate(dataset.images):
-            members[image_class(image) or "(none)"].append(index)
         for scale in run.scales:
             if not (cases := ranked_cases(run, dataset.label, scale)):
                 continue
+            members = defaultdict(list)
+            for place in means.counted(dataset.label, scale):
+                members[image_class(dataset.images[place]) or "(none)"].append(place)
             by_class = {
-                f"{name} ({len(places)})": [finite_mean([c.scores["psnr"][i] for i in places]) for c in cases]
+                f"{name} ({len(places)})": [means.of(case, "psnr", places) for case in cases]
                 for name, places in members.items()
             }
             bands = [metric for metric in cases[0].scores if metric.startswith("psnr_band")]
-            by_band = {band.removeprefix("psnr_band"): [case.mean(band) for case in cases] for band in bands}
-            for kind, heading, means in (("class", "Class (images)", by_class), ("band", "Band", by_band)):
-                if len(means) > 1:
-                    columns, group = _breakdown(run, cases, heading, means)
+            by_band = {band.removeprefix("psnr_band"): [means.of(case, band) for case in cases] for band in bands}
+            for kind, heading, rows in (("class", "Class (images)", by_class), ("band", "Band", by_band)):
+                if len(rows) > 1:
+                    columns, group = _breakdown(run, cases, heading, rows)
                     title = f"Mean PSNR (dB) by {kind}: {dataset.title}, ×{scale}"
-                    caption = f"Means of finite scores. {MARKING} {protocol_sentence(run)}"
+                    caption = f"The means in a row cover the same images. {MARKING} {protocol_sentence(run)}"
                     tables.append(Table(table_name(kind, run, dataset, scale), title, caption, columns, [group]))
     return tables
 
 
 def extremes_tables(run: Run) -> list[Table]:
-    tables = []
+    tables, means = [], Means(run)
     for dataset in run.datasets:
         groups = []
         for scale in run.scales:
             rows = []
             for case in ranked_cases(run, dataset.label, scale):
-                psnr = np.array(case.scores["psnr"])
-                ends = [
-                    (Cell(dataset.images[i]), number(float(psnr[i]), ".2f")) for i in (psnr.argmax(), psnr.argmin())
-                ]
+                psnr, places = case.scores["psnr"], means.counted(dataset.label, scale)
+                extremes = (pick(places, key=psnr.__getitem__) for pick in (max, min))
+                ends = [(Cell(dataset.images[place]), number(psnr[place], ".2f")) for place in extremes]
                 rows.append([model_cell(run, case.model), *ends[0], *ends[1]])
             groups += [Group(f"×{scale}", rows)] if rows else []
         columns = [Column("Method"), *(Column(title, end) for end in ("Best", "Worst") for title in ("Image", "PSNR"))]

@@ -1,14 +1,18 @@
 """A table apart from any format."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from mfcn.bench.means import Means
 from mfcn.bench.results import Run
+from mfcn.support.errors import listing
 
+MOST_NAMED = 12
 NOTES = {
-    "†": "Some images score infinity (identical to the ground truth); the mean is over the others.",
+    "†": "Some images are left out of every mean in this column.",
     "‡": "The model was trained on some of these images.",
     "§": "Reconstructed from a written description; not the authors' code.",
     "+": "8-way self-ensemble.",
@@ -84,6 +88,21 @@ def model_cell(run: Run, label: str) -> Cell:
     return Cell(title, marks="+" * model.ensemble + "§" * model.reconstruction)
 
 
+def left_out_notes(run: Run) -> list[str]:
+    """Which images no mean covers, and why."""
+    means, notes = Means(run), []
+    for dataset in run.datasets:
+        scales_of = defaultdict(list)
+        for scale in run.scales:
+            images = defaultdict(list)
+            for place, reason in means.left_out(dataset.label, scale).items():
+                images[reason].append(dataset.images[place])
+            for reason, names in images.items():
+                scales_of[f"as {reason}: {listing(names, MOST_NAMED)}"].append(f"×{scale}")
+        notes += [f"Left out of {dataset.title} at {', '.join(at)}, {what}." for what, at in scales_of.items()]
+    return notes
+
+
 def protocol_sentence(run: Run) -> str:
     sentence = f"Protocol {run.protocol}: {run.protocol.summary}."
     if run.protocol.name == "bands":
@@ -92,6 +111,8 @@ def protocol_sentence(run: Run) -> str:
         sentence += " LPIPS is version 0.1 on VGG-16."
     if paired := [data.title for data in run.datasets if data.paired]:
         sentence += f" The inputs of {', '.join(paired)} are its own low-resolution images, not degraded ones."
+    if scenes := [data.title for data in run.datasets if data.one_scene]:
+        sentence += f" The tiles of {', '.join(scenes)} share a scene, so they are not independent."
     if reduced := {env.precision for case in run.cases for env in case.environments} & {"fp16", "bf16"}:
         sentence += f" Computed in {', '.join(sorted(reduced))}."
     if run.has_provisional_weights:
