@@ -1,7 +1,7 @@
 # The named data sets. docs/data.md describes the keys. Boxes are left, top, width, height.
 sample:
   title: NEON sample
-  root: sample/tiles
+  root: mfcn/sample/tiles
   citation: >-
     National Ecological Observatory Network (NEON) aerial imagery of the YELL, OSBS and SOAP sites,
     as distributed with DeepForest 2.1.0 (Weinstein et al. 2020).
@@ -18,10 +18,10 @@ ucmerced:
     url: https://hf.co/datasets/torchgeo/ucmerced/resolve/7c5ef3454d9b1cccfa7ccde0c01fc8f00a45909a/UCMerced_LandUse.zip
     checksum: md5:5b7ec56793786b6dc8a908e8854ac0e4
   splits:
-    train: splits/ucmerced-train.txt
-    val: splits/ucmerced-val.txt
-    test: {ids: splits/ucmerced-test.txt, pixels: "65a3adaa8b37c68d"}
-    full: splits/ucmerced-full.txt
+    train: mfcn/splits/ucmerced-train.txt
+    val: mfcn/splits/ucmerced-val.txt
+    test: {ids: mfcn/splits/ucmerced-test.txt, pixels: "65a3adaa8b37c68d"}
+    full: mfcn/splits/ucmerced-full.txt
   figures:
     - {title: Denseresident91, image: denseresidential/denseresidential91, scale: 2, box: [82, 146, 48, 48]}
     - {title: Airplane94, image: airplane/airplane94, scale: 4, box: [114, 190, 48, 48]}
@@ -36,10 +36,10 @@ resisc45:
     url: https://hf.co/datasets/isaaccorley/resisc45/resolve/883edc0eee77b2c84225472f10f126e3ed83fa6e/NWPU-RESISC45.zip
     checksum: md5:75206b2e16446591afa88e2628744886
   splits:
-    train: splits/resisc45-train.txt
-    val: splits/resisc45-val.txt
-    test: {ids: splits/resisc45-test.txt, pixels: "c0fe8b47f9790fcc"}
-    full: splits/resisc45-full.txt
+    train: mfcn/splits/resisc45-train.txt
+    val: mfcn/splits/resisc45-val.txt
+    test: {ids: mfcn/splits/resisc45-test.txt, pixels: "c0fe8b47f9790fcc"}
+    full: mfcn/splits/resisc45-full.txt
   figures:
     - {title: Runway521, image: runway/runway_521, scale: 2}
     - {title: Baseball666, image: baseball_diamond/baseball_diamond_666, scale: 3, box: [199, 8, 48, 48]}
@@ -51,16 +51,16 @@ rsscn7:
   licence: Google Earth imagery, not to be redistributed.
   download:
     url: https://raw.githubusercontent.com/palewithout/RSSCN7/6d77849df87d242b323184ab096e44dd63730c7e/
-    files: splits/rsscn7-files.txt
+    files: mfcn/splits/rsscn7-files.txt
   splits:
-    test: {ids: splits/rsscn7-test.txt, pixels: "d3e26c3e20ab3b7e"}
+    test: {ids: mfcn/splits/rsscn7-test.txt, pixels: "d3e26c3e20ab3b7e"}
   figures:
-    - {title: Resident003, image: fResident/f003, scale: 2, ground_truth: false}
-    - {title: RiverLake272, image: dRiverLake/d272, scale: 2, ground_truth: false}
-    - {title: Industry224, image: cIndustry/c224, scale: 3, ground_truth: false}
-    - {title: Industry224, image: cIndustry/c224, scale: 4, ground_truth: false}
-    - {title: RiverLake118, image: dRiverLake/d118, scale: 3, ground_truth: false}
-    - {title: RiverLake118, image: dRiverLake/d118, scale: 4, ground_truth: false}
+    - {title: Resident003, image: fResident/f003, scale: 2, ground_truth: false, models: [bicubic, mfcn]}
+    - {title: RiverLake272, image: dRiverLake/d272, scale: 2, ground_truth: false, models: [bicubic, mfcn]}
+    - {title: Industry224, image: cIndustry/c224, scale: 3, ground_truth: false, models: [bicubic, mfcn]}
+    - {title: Industry224, image: cIndustry/c224, scale: 4, ground_truth: false, models: [bicubic, mfcn]}
+    - {title: RiverLake118, image: dRiverLake/d118, scale: 3, ground_truth: false, models: [bicubic, mfcn]}
+    - {title: RiverLake118, image: dRiverLake/d118, scale: 4, ground_truth: false, models: [bicubic, mfcn]}
 
 set5:
   title: Set5
@@ -69,6 +69,6 @@ set5:
   licence: No licence is stated; for research comparison.
   download:
     url: https://raw.githubusercontent.com/JingyunLiang/SwinIR/6545850fbf8df298df73d81f3e8cba638787c8bd/testsets/Set5/HR/
-    files: splits/set5-files.txt
+    files: mfcn/splits/set5-files.txt
   splits:
     test: {pixels: "e444e57a43961800"}

@@ -3,10 +3,11 @@
 from torch import Tensor, nn
 
 from mfcn.imaging.resize import resize
+from mfcn.models.encodings import AS_STORED
 
 
 class Bicubic(nn.Module):
-    takes_any_channels = True
+    encoding = AS_STORED
     receptive_radius = 2
 
     def __init__(self, scale: int) -> None:

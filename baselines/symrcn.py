@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from mfcn.models.layers import GREY, Enlarge, LumaNetwork, Upsampler, conv, leaky
+from mfcn.imaging.resize import Enlarge
+from mfcn.models.layers import GREY, LumaNetwork, Upsampler, conv, leaky
 
 
 class SymmetricBlock(nn.Module):

@@ -1,1 +1,1 @@
-"""Data sets, model sources, protocols, the runner, results, statistics, the gate and training."""
+"""Measuring: experiments, running, scoring, results, statistics and the gate."""

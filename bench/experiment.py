@@ -1,101 +1,18 @@
 """What to run: the experiment file, and the same from a command line or from Python."""
 
-import os
-import re
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, PrivateAttr, ValidationInfo, model_validator
+from pydantic import Field, PositiveFloat
 
-from mfcn.bench.sources.zoo import SCALES, ZOO
+from mfcn.data.spec import DatasetSpec, FigureSpec
 from mfcn.support.errors import InputError, choose
 from mfcn.support.files import digest, file_name
-from mfcn.support.settings import Arguments, Located, OneOrMore, Settings, read_yaml
+from mfcn.support.settings import Located, OneOrMore, Settings, read_yaml
+from mfcn.support.specs import USUAL_SCALES, Scales
+from mfcn.zoo.spec import ModelSpec
 
 SUITES = Path(__file__).with_name("suites.yaml")
-ANY_SCALE = range(2, 9)
-Scale = Annotated[
-    int, BeforeValidator(lambda value: str(value).strip("xX× ")), Field(ge=min(ANY_SCALE), le=max(ANY_SCALE))
-]
-Scales = Annotated[list[Scale], OneOrMore, Field(min_length=1)]
-Pixel = Annotated[int, Field(ge=0)]
-
-
-def _path_as_text(value: Any) -> Any:
-    """A path is never taken for a built-in name."""
-    return (str(value) if value.is_absolute() else f"./{value}") if isinstance(value, Path) else value
-
-
-Text = Annotated[str, BeforeValidator(_path_as_text)]
-
-
-class Sourced(Settings):
-    """An entry whose one-word form is `SOURCE` or `LABEL=SOURCE`."""
-
-    source: Text = Field(min_length=1)
-    label: str = Field("", max_length=100)
-    _folder: Path = PrivateAttr(default_factory=Path)
-
-    @classmethod
-    def _from_word(cls, word: str) -> dict[str, Any]:
-        labelled = re.fullmatch(r"([^=]+)=(.*)", word, re.DOTALL)
-        if labelled and not Path(word).exists():
-            return {"label": labelled[1], "source": labelled[2]}
-        return {"source": word}
-
-    @model_validator(mode="after")
-    def _remember_folder(self, info: ValidationInfo) -> Self:
-        if not self._folder.is_absolute():
-            self._folder = (info.context or {}).get("folder", Path()).absolute()
-        return self
-
-    def place(self, text: str, start: Path) -> str:
-        """Where the path `text` leads from `start`, so that a project's folder may move."""
-        with suppress(ValueError):  # on another drive
-            return os.path.relpath(self.locate(text).resolve(), start.resolve())
-        return str(self.locate(text))
-
-    def locate(self, text: str, **placeholders: object) -> Path:
-        for name, value in placeholders.items():
-            text = text.replace(f"{{{name}}}", str(value))
-        return self._folder / Path(text.replace("\\", "/")).expanduser()
-
-
-class DatasetSpec(Sourced):
-    split: Located | None = None  # a file of image ids, for a folder
-    low: Text | None = None  # a folder of paired low-resolution images
-    peak: PositiveFloat | None = None
-    tiles: PositiveInt | None = None  # the most tiles to cut from a scene
-
-
-class ModelSpec(Sourced):
-    weights: Text | dict[Scale, Text] | None = None
-    arguments: Arguments = Field(default_factory=dict)
-    value_range: PositiveFloat | None = None  # white, in what the network takes and gives
-    scales: Scales | None = None
-    datasets: Annotated[list[str], OneOrMore] | None = None
-    ensemble: bool = False
-    ranked: bool = True
-
-    @property
-    def builtin(self) -> str | None:
-        return self.source.lower() if self.source.lower() in ZOO else None
-
-    @model_validator(mode="after")
-    def _default_label(self) -> Self:
-        if not self.label:
-            stem = re.sub(r"(\.py)?:\w+$|[-_]?x?\{scale\}", "", self.source.replace("\\", "/"))
-            self.label = (self.builtin or Path(stem).stem or "model") + "+" * self.ensemble
-        return self
-
-
-class FigureSpec(Settings):
-    image: str
-    scale: Scale
-    title: str = ""
-    box: tuple[Pixel, Pixel, PositiveInt, PositiveInt] | None = None  # left, top, width, height in the image
-    ground_truth: bool = True  # false: enlarge the image itself
 
 
 class CropSpec(FigureSpec):
@@ -108,7 +25,7 @@ class Experiment(Settings):
     datasets: Annotated[list[DatasetSpec], OneOrMore] = Field(default_factory=list)
     datasets_file: Located | None = None
     models: Annotated[list[ModelSpec], OneOrMore] = Field(default_factory=list)
-    scales: Scales = Field(default_factory=lambda: list(SCALES))
+    scales: Scales = Field(default_factory=lambda: list(USUAL_SCALES))
     protocol: str | None = None
     peak: PositiveFloat | None = None
     baseline: str | None = None
@@ -124,6 +41,11 @@ class Experiment(Settings):
     ray: str | None = None
     out: Located | None = None
     overwrite: bool = False
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Those asked for beyond the protocol's own."""
+        return ("lpips",) if self.lpips else ()
 
 
 def _with_suite(asked: Experiment) -> Experiment:
@@ -152,6 +74,7 @@ def _with_suite(asked: Experiment) -> Experiment:
 
 
 def require_distinct(kind: str, labels: list[str]) -> None:
+    """Refuse `labels` that would share a file name. `kind` is what the message calls them."""
     seen: set[str] = set()
     for label in labels:
         if (key := file_name(label).casefold()) in seen:

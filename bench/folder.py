@@ -1,9 +1,10 @@
 """A run's folder has one writer, and the results in it are replaced only when that is asked for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import RESULTS_FILE, Case, Run, read_run
 from mfcn.support.errors import InputError, listing
 from mfcn.support.ownership import RUN_MARK, exclusive_folder
@@ -31,15 +32,13 @@ def _require_kept(folder: Path, run: Run, loss: Callable[[Run, Case, Case], str 
         elif reason := loss(held, old, new) if new else "not among the new results":
             losses.append(f"{old.name} ({reason})")
     if losses:
-        raise InputError(
-            f"{folder} holds results that this would replace: {listing(losses, 3)}. {remedy}, or pass --overwrite."
-        )
+        raise InputError(f"{folder} holds results that would be lost: {listing(losses, 3)}. {remedy}, or --overwrite.")
 
 
-def require_same_request(folder: Path, run: Run, *, timing: bool, metrics: set[str]) -> None:
+def require_same_request(folder: Path, run: Run, *, timing: bool, metrics: Collection[str]) -> None:
     """Refuse to start `run` in `folder` unless it asks again for all that is there.
 
-    `timing` and `metrics` are what the run will measure.
+    `timing` and `metrics` are what the run will measure beyond its protocol's own.
     """
 
     def loss(held: Run, old: Case, new: Case) -> str | None:
@@ -53,9 +52,10 @@ def require_same_request(folder: Path, run: Run, *, timing: bool, metrics: set[s
             return "from another source or with other settings"
         if old.timing and not timing:
             return "with timings"
-        return "with LPIPS" if "lpips" in old.scores and "lpips" not in metrics else None
+        dropped = (each for name, each in METRICS.items() if name in old.scores and name not in metrics)
+        return next((f"with {metric.title}" for metric in dropped if not metric.by_default), None)
 
-    _require_kept(folder, run, loss, "Name another folder with --out")
+    _require_kept(folder, run, loss, "Use another --out")
 
 
 def require_all_included(folder: Path, run: Run) -> None:
@@ -66,4 +66,4 @@ def require_all_included(folder: Path, run: Run) -> None:
             return "with other scores"
         return "with other timings" if any(timing not in new.timings for timing in old.timings) else None
 
-    _require_kept(folder, run, loss, "Merge it too by naming it first, name a new folder")
+    _require_kept(folder, run, loss, "Merge it too by naming it first; or use another --out")

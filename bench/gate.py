@@ -44,13 +44,9 @@ class Verdict:
     checks: list[Check] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
-    @property
-    def failures(self) -> list[Check]:
-        return [check for check in self.checks if check.outcome == "failed"]
-
-    @property
-    def skips(self) -> list[Check]:
-        return [check for check in self.checks if check.outcome == "skipped"]
+    def that(self, outcome: str) -> list[Check]:
+        """The checks that `passed`, `failed` or were `skipped`."""
+        return [check for check in self.checks if check.outcome == outcome]
 
 
 def _quality(case: Case, reference: Case, images: list[str], metric: str, thresholds: Thresholds) -> Check:

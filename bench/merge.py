@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from mfcn.bench.results import Case, DatasetRecord, Figure, Run, require_same_protocol
-from mfcn.models.signature import behave_alike
+from mfcn.models.card import behave_alike
 from mfcn.support.errors import InputError
 
 SAME_SCORE_DB = 0.002  # devices agree within this on each image
@@ -52,7 +52,7 @@ def _require_one_model(first: Run, second: Run, label: str) -> None:
     records = [run.model(label) for run in (first, second)]
     sources = {(record.builtin, re.sub(r"(?i)x\d|\dx|x?\{scale\}x?", "", record.origin)) for record in records}
     if records[0].ensemble != records[1].ensemble or (False in evidence if evidence else len(sources) > 1):
-        told = " and ".join(record.origin + " with self-ensemble" * record.ensemble for record in records)
+        told = " and ".join(f"{each.origin} with self-ensemble" if each.ensemble else each.origin for each in records)
         raise InputError(f"The runs have different models as '{label}' ({told}). Give one another label.")
 
 
@@ -81,6 +81,7 @@ def _add_figure(run: Run, figure: Figure) -> None:
 
 
 def merge_runs(runs: Sequence[Run]) -> Run:
+    """One run with the cases of all `runs`. Where two have a case, the earlier one's is kept."""
     merged, *others = (run.model_copy(deep=True) for run in runs)
     for other in others:
         require_same_protocol(merged, other)
@@ -95,7 +96,7 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         for figure in other.figures:
             _add_figure(merged, figure)
         merged.baseline = merged.baseline or other.baseline
-        merged.suite = "paper" if other.suite == "paper" else merged.suite
+        merged.merged_suites += filter(None, [other.suite, *other.merged_suites])
         merged.date = max(merged.date, other.date)
         if merged.title != other.title:
             merged.title = "Super-resolution comparison"

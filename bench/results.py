@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from mfcn.models.card import Budget
-from mfcn.models.signature import Signature
+from mfcn.bench.metrics import METRICS
+from mfcn.models.card import Budget, Signature
 from mfcn.support.errors import InputError
 from mfcn.support.files import write_file
 from mfcn.support.settings import explain
@@ -150,6 +150,7 @@ class Run(Record):
     date: str
     title: str
     suite: str | None
+    merged_suites: list[str] = []  # of the runs that were merged into this one
     protocol: ProtocolRecord
     baseline: str | None = None
     datasets: list[DatasetRecord]
@@ -174,13 +175,16 @@ class Run(Record):
         return sorted({case.scale for case in self.cases})
 
     @property
-    def failures(self) -> list[Case]:
-        """Cases that failed or never finished."""
-        return [case for case in self.cases if case.status != "ok" or case.error]
+    def metrics(self) -> list[str]:
+        """The known metrics that some case has, and always the two that every case has."""
+        present = {"psnr", "ssim"}.union(*(case.scores for case in self.cases))
+        return [name for name in METRICS if name in present]
 
     @property
-    def problems(self) -> list[str]:
-        return [f"{case.name}: {case.error or 'unfinished'}" for case in self.failures]
+    def failures(self) -> list[str]:
+        """Each case that failed or never finished, with the reason."""
+        cases = (case for case in self.cases if case.status != "ok" or case.error)
+        return [f"{case.name}: {case.error or 'unfinished'}" for case in cases]
 
     @property
     def has_provisional_weights(self) -> bool:
@@ -226,5 +230,6 @@ def read_run(path: Path) -> Run:
 
 
 def require_same_protocol(first: Run, second: Run) -> None:
+    """Refuse to set two runs side by side unless their protocol and its version are the same."""
     if (first.protocol.name, first.protocol.version) != (second.protocol.name, second.protocol.version):
         raise InputError(f"Scores under protocols {first.protocol} and {second.protocol} cannot be compared.")

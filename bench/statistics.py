@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mfcn.bench.means import Means
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import Case, Run
 
 CONFIDENCE = 0.95
@@ -41,6 +42,7 @@ def default_baseline(run: Run) -> str:
 
 
 def paired_differences(case: Case, baseline: Case, metric: str, places: list[int]) -> np.ndarray:
+    """`case` less `baseline` in `metric`, at those of `places` where both are finite."""
     ours, theirs = np.take(case.scores[metric], places), np.take(baseline.scores[metric], places)
     finite = np.isfinite(ours) & np.isfinite(theirs)
     return ours[finite] - theirs[finite]
@@ -65,6 +67,7 @@ def interval(differences: np.ndarray) -> tuple[float, float]:
 
 
 def signed_rank_p(differences: np.ndarray) -> float:
+    """Wilcoxon's two-sided test that `differences` centre on zero."""
     from scipy import stats
 
     unequal = differences[differences != 0]
@@ -72,10 +75,9 @@ def signed_rank_p(differences: np.ndarray) -> float:
 
 
 def holm(p_values: list[float]) -> list[float]:
-    order = np.argsort(p_values)
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1)).clip(max=1)
-    return corrected.tolist()
+    """`p_values` corrected as one family, by Holm's method."""
+    ascending = np.maximum.accumulate(np.sort(p_values) * np.arange(len(p_values), 0, -1)).clip(max=1)
+    return ascending[np.argsort(np.argsort(p_values))].tolist()
 
 
 def compare(run: Run, baseline: str, metric: str) -> list[Comparison]:
@@ -83,11 +85,12 @@ def compare(run: Run, baseline: str, metric: str) -> list[Comparison]:
     comparisons, means = [], Means(run)
     for case in run.cases:
         base = run.scored(case.dataset, case.scale, baseline)
-        if base is None or case is base or case.status != "ok" or not run.model(case.model).ranked:
+        is_rival = case is not base and run.model(case.model).ranked
+        if not (base and is_rival and metric in case.scores and metric in base.scores):
             continue
         gaps = paired_differences(case, base, metric, means.counted(case.dataset, case.scale))
         if len(gaps):
-            wins = float(np.mean(np.sign(gaps) + 1) / 2)
+            wins = float(np.mean(np.sign(-gaps if METRICS[metric].lower_is_better else gaps) + 1) / 2)
             summary = (float(gaps.mean()), *interval(gaps), wins, signed_rank_p(gaps))
             comparisons.append(Comparison(case, metric, len(gaps), *summary))
     for comparison, p in zip(comparisons, holm([c.p for c in comparisons]) if comparisons else [], strict=True):

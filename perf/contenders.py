@@ -8,18 +8,24 @@ import numpy as np
 import torch
 
 import mfcn
-from mfcn.bench.data.catalogue import read_catalogue
-from mfcn.bench.data.dataset import open_dataset
-from mfcn.bench.experiment import DatasetSpec, ModelSpec, plan_experiment
-from mfcn.bench.sources.basicsr import load_module
-from mfcn.bench.sources.loading import require_source
+from mfcn.bench.experiment import plan_experiment
+from mfcn.data.catalogue import read_catalogue
+from mfcn.data.dataset import open_dataset
+from mfcn.data.spec import DatasetSpec
 from mfcn.engines.folding import fold
 from mfcn.engines.host import exact_float32
 from mfcn.engines.runtime import synchronise
 from mfcn.models.contract import Contract
+from mfcn.support.allocator import reuse_freed_memory
+from mfcn.zoo.basicsr import load_module
+from mfcn.zoo.loading import require_source
+from mfcn.zoo.spec import ModelSpec
 
 SEVEN, MODERN = ([s.label for s in plan_experiment(suite=suite).models if s.ranked] for suite in ("paper", "modern"))
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+reuse_freed_memory()  # as the command does; the rivals get it too
 
 
 def opened(source):
@@ -100,7 +106,7 @@ def _repeated(call, calls):
 
 def network_call(engine, name, precision, batch, calls, side=256):
     """The network alone, to one output of `side` pixels at ×2. Rivals get its folded form too."""
-    from mfcn.engines.compile import Eager, compile_network
+    from mfcn.engines.eager import Eager
     from mfcn.engines.graphs import Graphed
     from mfcn.engines.runtime import DTYPES, Runtime
 
@@ -115,7 +121,7 @@ def network_call(engine, name, precision, batch, calls, side=256):
         eager = Eager(folded.to(DEVICE), DTYPES[precision])
         run = torch.compile(eager, mode="max-autotune") if engine == "torch.compile" else Graphed(eager)
     else:
-        run = compile_network(network, Runtime.choose(str(DEVICE), precision, engine))
+        run = Runtime.choose(str(DEVICE), precision, engine).prepare(network)
     x = x.to(DEVICE)
     return _repeated(lambda: run(x), calls)
 

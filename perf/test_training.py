@@ -8,14 +8,14 @@ import contenders
 import torch
 from contenders import DEVICE
 
-from mfcn.bench.experiment import ModelSpec
-from mfcn.bench.sources.loading import Loaded
-from mfcn.bench.sources.zoo import ZOO
-from mfcn.bench.training import trainer
-from mfcn.bench.training.job import Job
 from mfcn.engines.runtime import Runtime
 from mfcn.imaging.colour import luma
 from mfcn.imaging.resize import resize_8bit
+from mfcn.training import trainer
+from mfcn.training.job import TrainingJob
+from mfcn.zoo.architectures import ARCHITECTURES
+from mfcn.zoo.loaded import LoadedModel
+from mfcn.zoo.spec import ModelSpec
 
 SCALE, BATCH, PATCH = 3, 9, 48
 GROUP = "Training to equal validation PSNR"
@@ -48,7 +48,7 @@ def conventional(steps):
     def work():
         torch.manual_seed(0)
         random.seed(0)
-        network, pairs = ZOO["mfcn"].build(SCALE).to(DEVICE), Pairs()
+        network, pairs = ARCHITECTURES["mfcn"].build(SCALE).to(DEVICE), Pairs()
         adam = torch.optim.Adam(network.parameters(), 1e-4, (0.9, 0.99))
         sampler = torch.utils.data.RandomSampler(pairs, num_samples=steps * BATCH)
         for low, truth in torch.utils.data.DataLoader(pairs, BATCH, sampler=sampler):
@@ -60,7 +60,7 @@ def conventional(steps):
             "steps": steps,
             "psnr": round(
                 trainer.validation_psnr(
-                    Loaded(network, ModelSpec.parse("mfcn")), validation, [SCALE], Runtime.choose()
+                    LoadedModel(network, ModelSpec.parse("mfcn")), validation, [SCALE], Runtime.choose()
                 ),
                 3,
             ),
@@ -72,7 +72,7 @@ def conventional(steps):
 def train_fast(steps):
     trainer.LEAST_VALIDATIONS = 1  # as the other loop
     with tempfile.TemporaryDirectory() as folder:
-        job = Job(
+        job = TrainingJob(
             model="mfcn",
             scales=[SCALE],
             out=Path(folder, "m.safetensors"),

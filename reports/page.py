@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image
 
 from mfcn.bench.results import Figure, Run
+from mfcn.reports.collection import Tables
 from mfcn.reports.figures.crops import Crop, page_grid
-from mfcn.reports.tables.collection import Tables
+from mfcn.reports.paper import table_numbers
 from mfcn.reports.tables.comparisons import SCOPE
 from mfcn.reports.tables.cost import timing_environments
 from mfcn.support.errors import listing
@@ -49,6 +50,7 @@ def cautions(run: Run) -> list[str]:
 
 
 def render_page(run: Run, tables: Tables, exhibits: list[Exhibit], pictures: Path, plot: bytes | None) -> str:
+    """The page as text. `pictures` is the folder of the exhibits' pixels, and `plot` an SVG."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -66,5 +68,6 @@ def render_page(run: Run, tables: Tables, exhibits: list[Exhibit], pictures: Pat
         scored_on=list(dict.fromkeys(env for case in run.cases for env in case.environments)),
         timed_on=timing_environments(run),
         scope=SCOPE,
+        numbers=table_numbers(run),
         page_grid=page_grid,
     )

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from mfcn.bench.results import PICTURES_FOLDER, Figure, Run, results_path
+from mfcn.reports.collection import Tables, score_rows
 from mfcn.reports.figures.crops import crops_of, draw_crops, figure_title, read_pixels
 from mfcn.reports.figures.style import COLUMN_INCHES, PAGE_INCHES, render
 from mfcn.reports.figures.tradeoff import draw_tradeoff, plotted_cases
 from mfcn.reports.page import Exhibit, render_page
 from mfcn.reports.tables import formats
-from mfcn.reports.tables.collection import Tables, score_rows
 from mfcn.reports.tables.cost import timing_environments
 from mfcn.support.files import csv_text, write_file
 from mfcn.support.ownership import REPORT_MARK
@@ -67,6 +67,7 @@ def _write(folder: Path, files: Files) -> None:
 
 
 def render_run(run: Run, tables: Tables, folder: Path) -> Path:
+    """Write `tables`, the figures and the page of `run` into `folder`, and return the page's path."""
     pictures = folder / PICTURES_FOLDER
     files = {"scores.csv": csv_text(score_rows(run)), **_table_files(tables)}
     exhibits = [_exhibit(run, figure, pictures, files) for figure in run.figures]

@@ -9,20 +9,19 @@ from mfcn.reports.tables.formats import code_point, markdown_text
 
 
 def headline(verdict: Verdict) -> str:
-    counts = Counter[str](check.outcome for check in verdict.checks)
-    outcomes = ["passed", "failed", "skipped"] if verdict.skips else ["passed", "failed"]
-    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes)
+    outcomes = ["passed", "failed", "skipped"] if verdict.that("skipped") else ["passed", "failed"]
+    return ", ".join(f"{len(verdict.that(outcome))} {outcome}" for outcome in outcomes)
 
 
 def notes(verdict: Verdict) -> list[str]:
     """The verdict's notices, and a line for each reason to skip."""
-    skips = Counter((check.subject, check.detail) for check in verdict.skips)
+    skips = Counter((check.subject, check.detail) for check in verdict.that("skipped"))
     return verdict.notices + [f"Skipped {subject} in {count} cases: {why}." for (subject, why), count in skips.items()]
 
 
 def to_junit(verdict: Verdict) -> str:
-    counts = {"tests": str(len(verdict.checks)), "failures": str(len(verdict.failures))}
-    counts["skipped"] = str(len(verdict.skips))
+    counts = {"tests": str(len(verdict.checks)), "failures": str(len(verdict.that("failed")))}
+    counts["skipped"] = str(len(verdict.that("skipped")))
     suite = ElementTree.Element("testsuite", counts, name="mfcn check")
     for check in verdict.checks:
         case = ElementTree.SubElement(suite, "testcase", classname=check.case, name=check.subject)

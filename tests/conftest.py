@@ -1,4 +1,8 @@
+import functools
 import os
+import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -67,3 +71,16 @@ def cli(capsys):
         return stop.value.code or 0, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def server(tiles, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    shutil.make_archive("served/tiny", "zip", ".", "tiles")
+    shutil.copytree(tiles, "served/files")
+    shutil.rmtree(tiles)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=Path("served").absolute())
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
+        threading.Thread(target=running.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{running.server_port}"
+        running.shutdown()

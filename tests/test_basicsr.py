@@ -9,8 +9,8 @@ from helpers import TILES, noise, read, run, write
 
 import mfcn
 from mfcn.bench.scoring.protocols import Luma, Rgb
-from mfcn.bench.sources.basicsr import load_module
 from mfcn.imaging.resize import resize
+from mfcn.zoo.basicsr import load_module
 
 pytestmark = [pytest.mark.parity, pytest.mark.skipif(not find_spec("basicsr"), reason="basicsr is not installed")]
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import model_file, read, run
 
 import mfcn
-from mfcn.bench.data import dataset
+from mfcn.data import dataset
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,5 @@
-import functools
 import hashlib
 import shutil
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +7,11 @@ import pytest
 from helpers import PACKAGE, TILES, UTM, noise, read, run, save, save_raster, write
 
 import mfcn
-from mfcn.bench.data.catalogue import read_catalogue, read_ids
-from mfcn.bench.data.dataset import open_dataset
-from mfcn.bench.data.leaks import Leak, find_leaks
-from mfcn.bench.experiment import DatasetSpec, plan_experiment
+from mfcn.bench.experiment import plan_experiment
+from mfcn.data.catalogue import read_catalogue, read_ids
+from mfcn.data.dataset import open_dataset
+from mfcn.data.leaks import Leak, find_leaks
+from mfcn.data.spec import DatasetSpec
 
 EXPERIMENT = """\
 title: Trial
@@ -30,19 +28,6 @@ save_images: false
 
 def opened(source):
     return open_dataset(DatasetSpec.parse(source), read_catalogue())
-
-
-@pytest.fixture
-def server(tiles, monkeypatch):
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    shutil.make_archive("served/tiny", "zip", ".", "tiles")
-    shutil.copytree(tiles, "served/files")
-    shutil.rmtree(tiles)
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=Path("served").absolute())
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
-        threading.Thread(target=running.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{running.server_port}"
-        running.shutdown()
 
 
 def sha256(path):

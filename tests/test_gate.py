@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -6,13 +7,14 @@ import pytest
 from helpers import REPOSITORY, model_file, run, write
 
 from mfcn.bench.gate import Thresholds, check_run
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import read_run
-from mfcn.bench.scoring import metrics
-from mfcn.bench.sources.zoo import ZOO
+from mfcn.bench.scoring import formulas
+from mfcn.zoo.weights import find_weights
 
 
 def failures(current, reference):
-    return [(check.case, check.subject) for check in check_run(current, reference, Thresholds()).failures]
+    return [(check.case, check.subject) for check in check_run(current, reference, Thresholds()).that("failed")]
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def copy(finished):
 
 
 def test_a_damaged_checkpoint_fails_and_says_what_moved(cli, tiles):
-    path = Path(shutil.copyfile(ZOO["fsrcnn"].checkpoint(2), "model.safetensors"))
+    path = Path(shutil.copyfile(find_weights("fsrcnn", 2).path(), "model.safetensors"))
     options = {"datasets": tiles, "models": ["bicubic", path], "scales": 2}
     run(**options, out="reference")
     run(**options)
@@ -41,8 +43,10 @@ def test_a_damaged_checkpoint_fails_and_says_what_moved(cli, tiles):
 
 def test_a_changed_metric_fails(tiles, monkeypatch):
     options = {"datasets": tiles, "models": "bicubic", "scales": 2}
-    reference, ssim = run(**options, out="reference"), metrics.ssim
-    monkeypatch.setattr(metrics, "ssim", lambda truth, output, peak, valid: ssim(truth, output, 219, valid))
+    reference = run(**options, out="reference")
+    monkeypatch.setitem(
+        METRICS, "ssim", replace(METRICS["ssim"], function=lambda pair: formulas.ssim(replace(pair, peak=219)))
+    )
     assert failures(run(**options), reference) == [("tiles ×2 bicubic", "ssim")]
 
 
@@ -72,7 +76,7 @@ def test_speed_is_compared_only_in_a_matching_environment(finished, copy):
 def test_a_slowdown_must_exceed_the_ratio_and_any_stated_jitter(copy, before, now, settings, count):
     current = copy.model_copy(deep=True)
     copy.cases[0].timing.latencies, current.cases[0].timing.latencies = [before / 1e3] * 3, [now / 1e3] * 3
-    assert len(check_run(current, copy, Thresholds(**settings)).failures) == count
+    assert len(check_run(current, copy, Thresholds(**settings)).that("failed")) == count
 
 
 def test_protocols_never_meet(cli, tiles):

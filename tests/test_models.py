@@ -9,20 +9,22 @@ import torch
 from helpers import TILES, mean, read, run
 
 import mfcn
-from mfcn.bench.experiment import ModelSpec
-from mfcn.bench.sources.loading import require_source
-from mfcn.bench.sources.zoo import SCALES, ZOO
-from mfcn.bench.training.job import Job, build_start
 from mfcn.engines import onednn
-from mfcn.engines.folding import Subpixel, fold
+from mfcn.engines.folding import Subpixel, fold, merge_branches
 from mfcn.engines.model import Model
 from mfcn.engines.runtime import Runtime
 from mfcn.engines.strips import Strips
 from mfcn.models.branches import Branches
 from mfcn.models.card import read_card
 from mfcn.models.contract import Contract
+from mfcn.support.specs import USUAL_SCALES
+from mfcn.training.job import TrainingJob, starting_model
+from mfcn.zoo.architectures import ARCHITECTURES
+from mfcn.zoo.loading import require_source
+from mfcn.zoo.spec import ModelSpec
+from mfcn.zoo.weights import find_weights
 
-TRAINED = [name for name, builtin in ZOO.items() if builtin.trained]
+TRAINED = [name for name in ARCHITECTURES if find_weights(name)]
 
 
 def network_of(name, scale):
@@ -33,8 +35,8 @@ def random_image(channels, height, width, count=1):
     return torch.rand(count, channels, height, width, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.mark.parametrize("scale", SCALES)
-@pytest.mark.parametrize("name", ZOO)
+@pytest.mark.parametrize("scale", USUAL_SCALES)
+@pytest.mark.parametrize("name", ARCHITECTURES)
 def test_contract(name, scale):
     """Every engine gives what the network as written gives, at any size, for each image of a batch alone."""
     network = network_of(name, scale)
@@ -43,13 +45,13 @@ def test_contract(name, scale):
     with torch.no_grad():
         plain = torch.cat([contract.apply(network, image[None], scale) for image in low])
     assert plain.shape == (2, 1, 7 * scale, 10 * scale)
-    for engine in {"eager", Runtime.choose("cpu").engine}:
+    for engine in {"eager", Runtime.choose("cpu").engine.name}:
         model = Model(network, scale, Runtime.choose("cpu", engine=engine))
         torch.testing.assert_close(model.enlarge_planes(low), plain, atol=1e-5, rtol=0)
         assert model.enlarge_rgb(torch.ones(1, 3, 1, 1)).shape == (1, 3, scale, scale)
 
 
-@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("scale", USUAL_SCALES)
 @pytest.mark.parametrize("name", TRAINED)
 def test_declared_receptive_radius_covers_the_real_one(name, scale):
     network = network_of(name, scale)
@@ -64,7 +66,7 @@ def test_declared_receptive_radius_covers_the_real_one(name, scale):
 
 
 @pytest.mark.parametrize("name", ["mfcn", "symrcn", "fsrcnn"])
-@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("scale", USUAL_SCALES)
 def test_folding_keeps_outputs_and_gradients(name, scale):
     network, low = network_of(name, scale).double(), random_image(1, 6, 5).double()
     folded = fold(network, frozen=False)
@@ -75,14 +77,14 @@ def test_folding_keeps_outputs_and_gradients(name, scale):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in ZOO if ZOO[name].branched])
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if ARCHITECTURES[name].branched])
 @torch.no_grad()
 def test_branches_merge_into_the_stored_network(name):
-    start = build_start(Job.parse({"model": name, "scales": 3, "out": "a.safetensors"}))
+    start = starting_model(TrainingJob.parse({"model": name, "scales": 3, "out": "a.safetensors"}))
     for parameter in start.network.parameters():  # biases too
         parameter += 0.02 * torch.randn_like(parameter)
-    stored, low = ZOO[name].build(3), random_image(1, 6, 5)
-    stored.load_state_dict(start.as_stored().state_dict())
+    stored, low = ARCHITECTURES[name].build(3), random_image(1, 6, 5)
+    stored.load_state_dict(merge_branches(start.network).state_dict())
     torch.testing.assert_close(stored(low), start.network(low))
     assert len(list(start.network.parameters())) > 2 * len(list(stored.parameters()))
 
@@ -94,7 +96,7 @@ def test_branches_equal_their_convolutions_applied_in_turn():
     torch.testing.assert_close(layer(x), chain + layer.shortcut(x))
 
 
-@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("scale", USUAL_SCALES)
 def test_lite_commutes_with_flips_and_turns(scale):
     image, enlarge = read(TILES / "yell/road.png")[:20, :28].astype(np.float32), mfcn.load("mfcn-lite", scale)
     for turn in (np.rot90, np.fliplr, np.flipud):
@@ -104,12 +106,14 @@ def test_lite_commutes_with_flips_and_turns(scale):
 @pytest.mark.parametrize(("name", "scale", "thousands"), [("edsr", 2, 1370), ("edsr", 4, 1518), ("span", 4, 426)])
 def test_modern_baselines_have_their_published_size(name, scale, thousands):
     """With the first and last layer tripled, since the papers' networks take and give RGB."""
-    first, *_, last = (layer for layer in ZOO[name].build(scale).modules() if isinstance(layer, torch.nn.Conv2d))
-    count = sum(p.numel() for p in ZOO[name].build(scale).parameters())
+    first, *_, last = (
+        layer for layer in ARCHITECTURES[name].build(scale).modules() if isinstance(layer, torch.nn.Conv2d)
+    )
+    count = sum(p.numel() for p in ARCHITECTURES[name].build(scale).parameters())
     assert round((count + 2 * (first.weight.numel() + last.weight.numel() + last.bias.numel())) / 1000) == thousands
 
 
-@pytest.mark.skipif(not onednn.is_available(torch.float32), reason="needs oneDNN")
+@pytest.mark.skipif(not onednn.is_available(torch.device("cpu"), torch.float32), reason="needs oneDNN")
 @pytest.mark.parametrize("rows", [1, 4, 13])
 @pytest.mark.parametrize("name", TRAINED)
 @torch.no_grad()
@@ -121,7 +125,7 @@ def test_strips_equal_one_pass(name, rows):
 
 
 def test_bundled_checkpoints_describe_themselves_and_had_one_budget():
-    cards = {(name, scale): read_card(ZOO[name].checkpoint(scale)) for name in TRAINED for scale in SCALES}
+    cards = {(name, scale): read_card(find_weights(name, scale).path()) for name in TRAINED for scale in USUAL_SCALES}
     for (name, scale), card in cards.items():
         assert card.architecture == name and scale in card.scales
         assert {data: len(ids) for data, ids in card.training.images.items()} == {"ucmerced": 600, "resisc45": 100}
@@ -130,7 +134,7 @@ def test_bundled_checkpoints_describe_themselves_and_had_one_budget():
 
 
 def test_every_network_beats_bicubic_on_real_imagery(tiles):
-    bicubic, *others = run(datasets=tiles, models=list(ZOO), scales=2).cases
+    bicubic, *others = run(datasets=tiles, models=list(ARCHITECTURES), scales=2).cases
     assert all(mean(case, "psnr") > mean(bicubic, "psnr") + 0.3 for case in others)
 
 

@@ -14,8 +14,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import mfcn
 from mfcn.bench.results import read_run
 from mfcn.bench.scoring.protocols import Luma, Rgb
-from mfcn.imaging.resize import resize, resize_8bit
-from mfcn.models.layers import Enlarge
+from mfcn.imaging.resize import Enlarge, resize, resize_8bit
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 

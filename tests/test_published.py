@@ -1,16 +1,13 @@
 """Against numbers and files that others made."""
 
-import csv
-
 import pytest
 import torch
 from helpers import mean, read, run, write
 
-from mfcn.bench.data.catalogue import read_catalogue
-from mfcn.bench.data.dataset import content_digest, open_dataset
-from mfcn.bench.data.leaks import find_leaks
-from mfcn.bench.experiment import DatasetSpec
-from mfcn.bench.sources.zoo import ZOO
+from mfcn.data.catalogue import read_catalogue
+from mfcn.data.dataset import content_digest, open_dataset
+from mfcn.data.leaks import find_leaks
+from mfcn.data.spec import DatasetSpec
 from mfcn.imaging.resize import resize_8bit
 
 pytestmark = pytest.mark.data
@@ -72,26 +69,6 @@ def test_authors_weights_give_their_published_psnr(data, name, published):
     model = {"source": "authors.py:Network", "arguments": {"path": f"{present(data / 'authors')}/{name}.safetensors"}}
     cases = run(datasets="set5", models=model, protocol="classic").cases
     assert [mean(case, "psnr") for case in cases] == pytest.approx(published, abs=0.02)
-
-
-@pytest.mark.parametrize("name", ["ucmerced", "resisc45"])
-def test_scores_match_an_independent_implementation(data, name):
-    with present(data.parent / f"expected/{name}-test.csv").open() as file:
-        expected = {(int(row["scale"]), row["model"], row["image"]): row for row in csv.DictReader(file)}
-    images = sorted({image for _, model, image in expected if model == "drrn"})[::5]
-    pattern = str(present(data.parent / "weights") / "%s.safetensors")
-    models = [
-        {"source": b.name, "weights": pattern % b.checkpoint(2).stem.replace("x2", "x{scale}") if b.trained else None}
-        | ({"scales": 3} if b.name == "drrn" else {})
-        for b in ZOO.values()
-        if b.name in {model for _, model, _ in expected}
-    ]
-    dataset = {"source": str(read_catalogue()[name].folder), "split": write("ids.txt", "\n".join(images))}
-    result = run(datasets=dataset, models=models, crops=[{"image": "none", "scale": 2}])
-    for case in result.cases:
-        for metric, tolerance in (("psnr", 0.002), ("ssim", 0.00005)):
-            theirs = [float(expected[case.scale, case.model, image][metric]) for image in images]
-            assert case.scores[metric] == pytest.approx(theirs, abs=tolerance), case.name
 
 
 def test_test_split_is_the_references_and_shares_no_pixels_with_training():

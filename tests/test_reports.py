@@ -14,7 +14,7 @@ from mfcn.bench.results import read_run
 from mfcn.bench.statistics import compare, holm
 from mfcn.reports.figures.crops import crops_of
 from mfcn.reports.figures.style import settable
-from mfcn.reports.tables.claims import claims_table
+from mfcn.reports.paper import claims_table
 from mfcn.reports.tables.formats import latex_text
 from mfcn.reports.tables.table import mark_best, number
 
@@ -84,7 +84,10 @@ def test_figures_show_the_real_pixels_of_a_saved_crop(tiles):
 
 
 def test_imagery_without_ground_truth_is_enlarged_as_it_is(tiles):
-    write("sets.yaml", "real: {root: tiles, figures: [{image: yell/road, scale: 3, ground_truth: false}]}")
+    write(
+        "sets.yaml",
+        "real: {root: tiles, figures: [{image: yell/road, scale: 3, ground_truth: false, models: [bicubic, mfcn]}]}",
+    )
     options = {"datasets_file": "sets.yaml", "real_data": "real", "models": ["bicubic", "fsrcnn", "mfcn"], "scales": 3}
     result = run(datasets=tiles, **options)
     original, _, enlarged = crops_of(result, result.figures[-1], Path("run/pictures"))

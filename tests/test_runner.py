@@ -1,7 +1,9 @@
 import csv
+import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,25 +11,11 @@ import torch
 from helpers import COMMAND, TINY_NETWORK, mean, model_file, noise, read, run, save, write
 
 import mfcn
-from mfcn.bench.data import dataset
 from mfcn.bench.results import read_run
-from mfcn.bench.running import scores, worker
 from mfcn.bench.scoring import evidence
+from mfcn.bench.scoring.protocols import Luma
+from mfcn.data import dataset
 from mfcn.engines import onednn
-
-
-@pytest.fixture
-def scored(monkeypatch):
-    """The labels of the models that were really run on a shard."""
-    labels, original = [], worker.Worker._score
-
-    def spy(self, task, advance):
-        outcome = original(self, task, advance)
-        labels.extend([] if task.is_figure or outcome.is_reused else [task.subject.spec.label])
-        return outcome
-
-    monkeypatch.setattr(worker.Worker, "_score", spy)
-    return labels
 
 
 def test_run_folder_holds_what_is_promised(finished):
@@ -73,48 +61,49 @@ def test_timing_leaves_out_the_first_call(tiles):
 
 def test_inputs_are_made_once_for_all_models_and_shards_change_nothing(tiles, monkeypatch):
     options = {"datasets": tiles, "models": ["bicubic", "fsrcnn"], "scales": [2, 3]}
-    whole, made, prepare = run(**options), [], scores.prepare
+    whole, made, bicubic = run(**options), [], Luma.degradation
+    counting = replace(bicubic, shrink_8bit=lambda x, factor: made.append(len(x)) or bicubic.shrink_8bit(x, factor))
     monkeypatch.setattr(dataset, "SHARD_VALUES", 2 * 48 * 48 * 3)
-    monkeypatch.setattr(scores, "prepare", lambda images, *rest: made.append(len(images)) or prepare(images, *rest))
+    monkeypatch.setattr(Luma, "degradation", counting)
     sharded = run(**options, out="sharded")
-    assert made == [2] * 3 * 2
+    assert made == [2] * 3 * 2 + [1] * 2  # three shards at two scales, then a figure for each scale
     assert sharded.datasets == whole.datasets
     for first, second in zip(whole.cases, sharded.cases, strict=True):
         assert first.scores["psnr"] == pytest.approx(second.scores["psnr"], abs=1e-3)
 
 
-def test_work_is_reused_only_while_nothing_changed(tiles, scored):
+def test_work_is_reused_only_while_nothing_changed(tiles, capsys):
     write("net.py", TINY_NETWORK + "\n    import helper\n")
     write("helper.py", "VERSION = 1")
     options = {"datasets": tiles, "models": ["bicubic", "own=net.py:build"], "scales": 2}
 
     def rerun(**changes):
-        scored.clear()
         run(**options | changes)
-        return scored
+        reused = re.search(r"Reused (\d+)", capsys.readouterr().err)
+        return int(reused[1]) if reused else 0
 
-    assert rerun() == ["bicubic", "own"]
-    assert rerun() == []
+    assert rerun() == 0
+    assert rerun() == 2
     write("helper.py", "VERSION = 2")
-    assert rerun() == ["own"]
+    assert rerun() == 1
     weights = mfcn.load("net.py:build").model.network.state_dict()
     options["models"][1] = {"label": "own", "source": "net.py:build", "weights": "net.pth"}
     torch.save({name: tensor * 2 for name, tensor in weights.items()}, "net.pth")
-    assert rerun() == ["own"]
-    assert rerun(protocol="rgb") == ["bicubic", "own"]
+    assert rerun() == 1
+    assert rerun(protocol="rgb") == 0
     road = tiles / "yell/road.png"
     pixels = read(road)
     road.unlink()
     save(road.with_suffix(".tif"), pixels)
-    assert rerun() == []
+    assert rerun() == 2
     pixels[0, 0, 0] ^= 1
     save(road.with_suffix(".tif"), pixels)
-    assert rerun() == ["bicubic", "own"]
+    assert rerun() == 0
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
-def test_a_stopped_run_keeps_its_cases_and_resumes(tiles, scored, stop):
+def test_a_stopped_run_keeps_its_cases_and_resumes(tiles, capsys, stop):
     # A background shell starts its children with SIGINT ignored.
     body = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
     body += f"if os.path.exists('stop'):\n    os.kill(os.getpid(), {int(stop)})\n    time.sleep(60)\nreturn up"
@@ -125,9 +114,8 @@ def test_a_stopped_run_keeps_its_cases_and_resumes(tiles, scored, stop):
     assert process.returncode != 0 and "Traceback" not in process.stderr
     assert [case.status for case in read_run(Path("run")).cases] == ["ok", "pending"]
     Path("stop").unlink()
-    scored.clear()
     assert not run(datasets="tiles", models=models, scales=2).failures
-    assert scored == ["stopper"]
+    assert "Reused 1 finished" in capsys.readouterr().err
 
 
 def test_running_out_of_memory_shrinks_batches_then_tiles(tiles):
@@ -154,7 +142,7 @@ def test_a_model_that_writes_to_its_input_or_needs_plain_layout_harms_nobody(til
     assert first.status == "ok" and second.scores == alone.scores
 
 
-@pytest.mark.skipif(not onednn.is_available(torch.bfloat16), reason="needs bfloat16 arithmetic")
+@pytest.mark.skipif(not onednn.is_available(torch.device("cpu"), torch.bfloat16), reason="needs bfloat16 arithmetic")
 def test_reduced_precision_keeps_the_scores_or_is_refused(monkeypatch):
     options = {"datasets": "sample", "models": "mfcn", "scales": 4, "device": "cpu"}
     exact, fast = (run(**options, precision=precision).cases[0] for precision in ("fp32", "bf16"))

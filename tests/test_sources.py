@@ -9,9 +9,9 @@ from helpers import TINY_NETWORK, flat, mean, model_file, noise, read, run, save
 from safetensors.torch import save_file
 
 import mfcn
-from mfcn.bench.sources.zoo import ZOO
 from mfcn.models.card import read_card
-from mfcn.models.weights import save_checkpoint
+from mfcn.models.checkpoints import save_checkpoint
+from mfcn.zoo.weights import find_weights
 
 IMAGE = noise(12, 14, 3)
 
@@ -48,7 +48,7 @@ def test_bad_checkpoints_are_refused(weights):
     with pytest.raises(mfcn.InputError, match="another scale"):
         with_weights("w.pth", 3)
     with pytest.raises(mfcn.InputError, match="another scale"):
-        mfcn.load(ZOO["srcnn"].checkpoint(2), 3)  # its tensors would fit
+        mfcn.load(find_weights("srcnn", 2).path(), 3)  # its tensors would fit
     del weights["body.0.bias"]
     torch.save(weights, "w.pth")
     with pytest.raises(mfcn.InputError, match=r"missing: body\.0\.bias"):
@@ -63,7 +63,7 @@ def test_bad_checkpoints_are_refused(weights):
 
 def test_a_checkpoint_cannot_call_into_a_library(weights):
     write(".venv/lib/site-packages/tool.py", "import os\nos.mkdir('ran')")
-    card = read_card(ZOO["srcnn"].checkpoint(2)).model_copy(
+    card = read_card(find_weights("srcnn", 2).path()).model_copy(
         update={"architecture": ".venv/lib/site-packages/tool.py:f"}
     )
     save_checkpoint(Path("stranger.safetensors"), weights, card)
@@ -89,7 +89,7 @@ def test_a_model_of_one_scale_is_blank_at_the_others(weights, tiles):
         {"label": "fits", "source": "net.py:build", "weights": "w2.pth"},
         {"label": "pattern", "source": "net.py:build", "weights": "w{scale}.pth"},
         {"label": "listed", "source": "net.py:build", "weights": {"x2": "w2.pth"}},
-        f"ours={ZOO['fsrcnn'].checkpoint(4)}",
+        f"ours={find_weights('fsrcnn', 4).path()}",
     ]
     results = mfcn.benchmark(datasets=tiles, models=models, timing=False, out="run")
     assert [case.key[1:] for case in results.run.cases] == [(2, "fits"), (2, "pattern"), (2, "listed"), (4, "ours")]

@@ -10,14 +10,14 @@ from helpers import TINY_NETWORK, mean, read, run, save, write
 from safetensors.torch import load_file
 
 import mfcn
-from mfcn.bench.sources.zoo import ZOO
-from mfcn.bench.training import stepper, trainer
-from mfcn.bench.training.job import Job
-from mfcn.bench.training.muon import Muon
-from mfcn.bench.training.patches import Pool, random_numbers
-from mfcn.bench.training.recipe import find_recipe
-from mfcn.bench.training.zoo import zoo_jobs
 from mfcn.models.card import read_card
+from mfcn.training import stepper, trainer
+from mfcn.training.bundle import zoo_jobs
+from mfcn.training.job import TrainingJob, open_data
+from mfcn.training.muon import Muon
+from mfcn.training.patches import Corpus, Pool, random_numbers
+from mfcn.training.recipe import find_recipe
+from mfcn.zoo.weights import find_weights
 
 SMALL = {"datasets": "tiles", "batch": 4, "patch": 24, "device": "cpu", "precision": "fp32", "steps": 30}
 
@@ -29,7 +29,7 @@ def network(tiles):
 
 def train(out, model="net.py:build", scales=2, **options):
     log = trainer.run_job(
-        Job.parse({"model": model, "scales": scales, "out": f"{out}.safetensors", **SMALL, **options})
+        TrainingJob.parse({"model": model, "scales": scales, "out": f"{out}.safetensors", **SMALL, **options})
     )
     return load_file(f"{out}.safetensors"), log
 
@@ -71,14 +71,12 @@ def test_an_interrupted_run_ends_where_an_unbroken_one_would(monkeypatch, option
     assert not torch.equal(train("other", seed=1, **options)[0]["body.3.weight"], unbroken["body.3.weight"])
 
 
-def test_data_larger_than_memory_is_all_used(monkeypatch):
-    held, use = [], stepper.Stepper.use
-    monkeypatch.setattr(stepper.Stepper, "use", lambda self, pool: held.append(pool) or use(self, pool))
-    train("whole")
-    total = held.pop().pixels.numel()
-    train("paged", memory_mb=0.05)
-    sizes = [pool.pixels.numel() for pool in held if pool]
-    assert max(sizes) <= 0.05 * 2**20 < total and sum(sizes) == total * trainer.VISITS_PER_PAGE
+def test_data_larger_than_memory_is_all_used(tiles):
+    datasets = open_data(TrainingJob.parse({"model": "fsrcnn", "scales": 2, "out": "a", "datasets": tiles}))[0]
+    whole, paged = (Corpus(datasets, [1, 0.8], 24, limit) for limit in (1 << 30, 30_000))
+    sizes = [paged.load(page, torch.device("cpu")).pixels.numel() for page in range(len(paged.pages))]
+    assert len(sizes) > 1 and sum(sizes) == whole.load(0, torch.device("cpu")).pixels.numel()
+    assert max(sizes) < sum(sizes) * 0.7
 
 
 def test_two_processes_train_as_one():
@@ -162,11 +160,13 @@ def test_patches_are_true_crops_in_all_eight_orientations():
 
 def test_zoo_jobs_are_those_that_made_the_bundled_checkpoints():
     jobs = list(
-        zoo_jobs(Path("zoo"), "small" if read_card(ZOO["mfcn"].checkpoint(2)).training.budget.provisional else "full")
+        zoo_jobs(
+            Path("zoo"), "small" if read_card(find_weights("mfcn", 2).path()).training.budget.provisional else "full"
+        )
     )
-    assert {job.out.name for job in jobs} == {path.name for path in ZOO["mfcn"].checkpoint(2).parent.iterdir()}
+    assert {job.out.name for job in jobs} == {path.name for path in find_weights("mfcn", 2).path().parent.iterdir()}
     for job in jobs:
-        training = read_card(ZOO[job.model].checkpoint(job.scales[0])).training
+        training = read_card(find_weights(job.model, job.scales[0]).path()).training
         recipe = find_recipe(job.recipe, job.model, steps=job.steps, batch=job.batch, patch=job.patch, rate=job.rate)
         recipe.patch = recipe.patch_for(job.scales)
         stated = training.settings | training.budget.model_dump()

@@ -28,8 +28,7 @@ from rasterio.rpc import RPC
 from rasterio.transform import RPCTransformer
 
 import mfcn
-from mfcn.bench.sources.zoo import ZOO
-from mfcn.engines.model import Model
+from mfcn.zoo.architectures import ARCHITECTURES
 
 AERIAL = read(TILES / "yell/road.png")[40:88, 40:100]
 BANDS = AERIAL.transpose(2, 0, 1)
@@ -68,7 +67,9 @@ def test_picture_modes(mode, kept, suffix):
         assert (output[..., -1] == repeat(alpha[..., 0], 2)).all()
 
 
-@pytest.mark.parametrize(("name", "scale"), [*((name, 2) for name in ZOO), ("srcnn", 3), ("fsrcnn", 4), ("mfcn", 3)])
+@pytest.mark.parametrize(
+    ("name", "scale"), [*((name, 2) for name in ARCHITECTURES), ("srcnn", 3), ("fsrcnn", 4), ("mfcn", 3)]
+)
 def test_tiles_leave_no_seams(name, scale):
     image = np.random.default_rng(0).random((97, 131), np.float32)
     whole, tiled = (mfcn.load(name, scale, tile=tile)(image) for tile in (1000, 32))
@@ -154,16 +155,16 @@ def test_no_valid_pixel_becomes_nodata(dtype, bands, nodata):
 
 
 @pytest.mark.parametrize("cog", [False, True])
-def test_stored_mask_is_kept_and_empty_windows_are_skipped(monkeypatch, cog):
+def test_stored_mask_is_kept_and_empty_windows_are_skipped(cog):
     mask = np.zeros((48, 60), np.uint8)
     mask[3:14, 2:15] = 255
     save_raster("in.tif", BANDS * (mask > 0), **UTM)
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open("in.tif", "r+") as raster:
         raster.write_mask(mask)
-    calls, enlarge = [], Model.enlarge_rgb
-    monkeypatch.setattr(Model, "enlarge_rgb", lambda self, low: calls.append(low.shape) or enlarge(self, low))
-    with rasterio.open(mfcn.upscale("in.tif", "out.tif", "bicubic", tile=16, cog=cog)) as raster:
-        assert (raster.dataset_mask() == repeat(mask, 2)).all() and len(calls) == 1
+    model = model_file("counting", "print(x.shape[-1], file=open('sizes', 'a'))\nreturn up")
+    with rasterio.open(mfcn.upscale("in.tif", "out.tif", model, tile=16, cog=cog)) as raster:
+        windows = [size for size in Path("sizes").read_text().split() if int(size) <= 20]
+        assert (raster.dataset_mask() == repeat(mask, 2)).all() and len(windows) == 1
 
 
 @pytest.mark.parametrize("labelling", [{"photometric": "rgb", "alpha": "unspecified"}, {}], ids=["plain", "as alpha"])

@@ -6,13 +6,13 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from mfcn.bench.experiment import ModelSpec
-from mfcn.bench.sources.loading import require_source
-from mfcn.engines.compile import Eager
+from mfcn.engines.eager import Eager
 from mfcn.engines.folding import fold
 from mfcn.engines.fusion import fuse
 from mfcn.engines.triton import TritonConvolution, convolve, triton_kernel
 from mfcn.models.contract import Contract
+from mfcn.zoo.loading import require_source
+from mfcn.zoo.spec import ModelSpec
 
 
 def networks(name, dtype):

@@ -3,18 +3,16 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from mfcn.bench.data.dataset import Dataset
-from mfcn.bench.experiment import FigureSpec
 from mfcn.bench.results import Rectangle
+from mfcn.data.dataset import Dataset
+from mfcn.data.spec import FigureSpec
 from mfcn.imaging.pictures import Picture
 from mfcn.imaging.values import fill_gaps
 
 CANDIDATES = 24
 BOX_SIDE = 48
 BLUR = 1.5
-IMAGE_RULE = (
-    f"Of up to {CANDIDATES} images spaced evenly through the set, each scale takes the next with the strongest edges."
-)
+IMAGE_RULE = f"Of up to {CANDIDATES} evenly spaced images, each scale takes the next with the strongest edges."
 BOX_RULE = "The box is the square with the strongest edges, by the squared gradients of the lightly blurred image."
 
 
@@ -27,6 +25,7 @@ def _edges(picture: Picture) -> np.ndarray:
 
 
 def choose_figures(dataset: Dataset, scales: list[int]) -> list[FigureSpec]:
+    """One image of `dataset` for each of `scales`, by `IMAGE_RULE`."""
     places = np.unique(np.linspace(0, len(dataset.ids) - 1, CANDIDATES, dtype=int))
     images = dataset.images([dataset.ids[place] for place in places])
     ranked = sorted((-float(_edges(image.picture).mean()), image.id) for image in images)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from mfcn.bench.data.dataset import Dataset
 from mfcn.bench.scoring.inputs import as_picture, prepare
 from mfcn.bench.scoring.protocols import Bands, choose_protocol
+from mfcn.data.dataset import Dataset
 from mfcn.imaging.pictures import lossless_suffix, write_picture
 from mfcn.support.files import file_name, require_new, write_file
 from mfcn.support.ownership import EXPORT_MARK, exclusive_folder

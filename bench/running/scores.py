@@ -1,20 +1,20 @@
 """Scoring a data set shard by shard, so that memory does not grow with it."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from mfcn.bench.data.dataset import Image, content_digest
 from mfcn.bench.results import Case
-from mfcn.bench.running.plan import Entrant, Section
+from mfcn.bench.running.plan import DatasetPlan, PlannedCase
 from mfcn.bench.running.store import Store
 from mfcn.bench.running.worker import Outcome, Part, Task
 from mfcn.bench.scoring.inputs import Batch, prepare
 from mfcn.bench.scoring.protocols import OUTLIER_PEAKS, Bands, Rgb, RgbMean
+from mfcn.data.dataset import Image, content_digest
 from mfcn.imaging.pictures import Picture, encode_picture, lossless_suffix
 from mfcn.support.errors import InputError, listing
 from mfcn.support.files import digest, digest_files, file_name, write_file
@@ -28,29 +28,27 @@ def _ahead(shards: Iterator[list[Image]]) -> Iterator[list[Image]]:
 
 
 class Scoring:
-    """Hands out a section's tasks, and turns their outcomes into finished cases."""
+    """Hands out one data set's tasks, and turns their outcomes into finished cases."""
 
     def __init__(
-        self, section: Section, store: Store, save_images: bool, bar: Bar, done: Callable[[Case], None]
+        self, data_plan: DatasetPlan, store: Store, save_images: bool, bar: Bar, done: Callable[[Case], None]
     ) -> None:
-        self.section, self.store, self.save_images, self.bar, self.done = section, store, save_images, bar, done
+        self.data_plan, self.store, self.save_images, self.bar, self.done = data_plan, store, save_images, bar, done
         self.reused = 0
-        self._position = {image: index for index, image in enumerate(section.dataset.ids)}
         self._digests: dict[str, str] = {}
         self._identities: dict[str, str] = {}
         self._ids_by_shape: dict[tuple[int, ...], list[str]] = defaultdict(list)
         self._first_with: dict[str, str] = {}  # identity → image
         self._with_outliers: list[str] = []
-        self._waiting: dict[str, Entrant] = {}
-        self._received: Counter[str] = Counter()
-        self._columns: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+        self._waiting: dict[str, PlannedCase] = {}
+        self._scores: dict[str, list[tuple[list[str], np.ndarray]]] = defaultdict(list)  # by case: ids and values
 
     def typical_image(self) -> str:
         """The first of the commonest size."""
         return max(self._ids_by_shape.values(), key=len)[0]
 
     def _look_over(self, shard: list[Image]) -> None:
-        dataset, record, protocol = self.section.dataset, self.section.record, self.section.protocol
+        dataset, record, protocol = self.data_plan.dataset, self.data_plan.record, self.data_plan.protocol
         for image in shard:
             self._digests[image.id], self._identities[image.id] = image.digest, image.identity
             self._ids_by_shape[image.picture.pixels.shape].append(image.id)
@@ -68,18 +66,15 @@ class Scoring:
         if len(self._digests) == len(dataset.ids):
             record.digest = content_digest(self._identities)
             if self._with_outliers:
-                record.notices.append(
-                    f"Pixels over {OUTLIER_PEAKS} times the peak are left out of {listing(self._with_outliers, 3)}."
-                )
+                names = listing(self._with_outliers, 3)
+                record.notices.append(f"Pixels over {OUTLIER_PEAKS} times the peak are left out of {names}.")
             if isinstance(protocol, RgbMean) and record.blank == dataset.ids and not Rgb().is_blank(shard[0].picture):
                 raise InputError(
                     f"Every image of {dataset.label} has a constant channel, whose PSNR would decide the mean of "
                     "protocol 'rgb-mean'. Use 'rgb' or 'bands'."
                 )
             if dataset.expected_digest not in (None, content_digest(self._digests)):
-                record.notices.append(
-                    "These pixels differ from the copy behind the reference results, so scores may differ slightly."
-                )
+                record.notices.append("These pixels differ from the copy behind our results, so scores may too.")
 
     def _stored(self, key: str) -> Part | None:
         part = self.store.get(key, Part)
@@ -90,60 +85,56 @@ class Scoring:
         return part
 
     def tasks(self, device: torch.device) -> Iterator[Task]:
-        section, dataset = self.section, self.section.dataset
+        data_plan, dataset = self.data_plan, self.data_plan.dataset
         for shard in _ahead(dataset.shards()):
             self._look_over(shard)
             data = digest(*((image.id, self._identities[image.id]) for image in shard))
-            for scale in sorted({entrant.case.scale for entrant in section.entrants}):
+            for scale in sorted({planned.case.scale for planned in data_plan.cases}):
                 batches: list[Batch] = []
-                for entrant in section.at(scale):
-                    key = self.store.key("scores", entrant.subject, entrant.case.name, data)
-                    self._waiting[key] = entrant
-                    self.bar.show(entrant.case.name)
-                    batches = batches or prepare(shard, section.protocol, scale, device)
-                    yield Task(key, entrant.subject, batches, self.save_images, self._stored(key))
+                for planned in data_plan.at(scale):
+                    key = self.store.key("scores", planned.method, planned.case.name, data)
+                    self._waiting[key] = planned
+                    self.bar.show(planned.case.name)
+                    batches = batches or prepare(shard, data_plan.protocol, scale, device)
+                    yield Task(key, planned.method, batches, self.save_images, self._stored(key))
 
     def _save_picture(self, case: Case, image: str, picture: Picture) -> tuple[str, str]:
         suffix = lossless_suffix(picture.pixels)
         name = Path("images", file_name(case.dataset), f"x{case.scale}", file_name(case.model), image + suffix)
-        write_file(self.store.folder / name, content := encode_picture(picture, suffix))
-        return name.as_posix(), digest(digest(content))
+        write_file(self.store.folder / name, encode_picture(picture, suffix))
+        return name.as_posix(), digest_files([self.store.folder / name])
 
     def receive(self, outcome: Outcome) -> None:
-        entrant = self._waiting.pop(outcome.key)
+        planned = self._waiting.pop(outcome.key)
         if outcome.part and outcome.is_reused:
             self.reused += 1
-            self._add(entrant, outcome.part)
+            self._add(planned, outcome.part)
         elif outcome.part:
-            saving = map_ahead(lambda item: self._save_picture(entrant.case, *item), outcome.pictures.items(), 8, 4)
+            saving = map_ahead(lambda item: self._save_picture(planned.case, *item), outcome.pictures.items(), 8, 4)
             outcome.part.saved = dict(saving)
             self.store.put(outcome.key, outcome.part)
-            self._add(entrant, outcome.part)
-        elif entrant.case.status != "failed":
-            entrant.fail(outcome.error or "")
-            self.done(entrant.case)
+            self._add(planned, outcome.part)
+        elif planned.case.status != "failed":
+            planned.fail(outcome.error or "")
+            self.done(planned.case)
 
-    def _add(self, entrant: Entrant, part: Part) -> None:
-        case, total = entrant.case, len(self._position)
-        columns = self._columns[case.name]
-        for image, scores in part.scores.items():
-            for metric, value in scores.items():
-                if metric not in columns:
-                    columns[metric] = np.empty(total)
-                columns[metric][self._position[image]] = value
+    def _add(self, planned: PlannedCase, part: Part) -> None:
+        case, ids = planned.case, self.data_plan.dataset.ids
+        parts, metrics = self._scores[case.name], list(next(iter(part.scores.values())))
+        parts.append((list(part.scores), np.array([list(scores.values()) for scores in part.scores.values()])))
         case.signature = part.signature
         case.notices += [notice for notice in part.notices if notice not in case.notices]
         if part.environment and part.environment not in case.environments:
             case.environments.append(part.environment)
-        self._received[case.name] += len(part.scores)
-        if self._received[case.name] == total:
-            case.scores = {metric: column.tolist() for metric, column in self._columns.pop(case.name).items()}
-            case.status, case.seen = "ok", self._seen(entrant)
+        if sum(len(some) for some, _ in parts) == len(ids):
+            rows = {image: row for some, values in parts for image, row in zip(some, values, strict=True)}
+            case.scores = dict(zip(metrics, np.array([rows[image] for image in ids]).T.tolist(), strict=True))
+            case.status, case.seen = "ok", self._seen(planned)
             self.done(case)
 
-    def _seen(self, entrant: Entrant) -> list[str]:
+    def _seen(self, planned: PlannedCase) -> list[str]:
         """By pixels, and within a named set by id too, since another copy of an image may differ slightly."""
-        trained = entrant.loaded.card.training.images if entrant.loaded and entrant.loaded.card else {}
+        trained = planned.loaded.card.training.images if planned.loaded and planned.loaded.card else {}
         pixels = {content for images in trained.values() for content in images.values()}
-        ids = trained.get(self.section.dataset.name or "", {})
+        ids = trained.get(self.data_plan.dataset.name or "", {})
         return [image for image, content in self._digests.items() if content in pixels or image in ids]

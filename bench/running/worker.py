@@ -8,32 +8,35 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mfcn.bench.experiment import ModelSpec
 from mfcn.bench.results import Environment, Record, Timing
 from mfcn.bench.scoring.evidence import REPEATABLE, UNCHANGED, agree, require_precision, witnesses
 from mfcn.bench.scoring.inputs import Batch
 from mfcn.bench.scoring.protocols import Protocol
 from mfcn.bench.scoring.quality import Scored, from_files, from_model, score_batches
 from mfcn.bench.scoring.timing import environment_of, time_model
-from mfcn.bench.sources.loading import Loaded, load_source
-from mfcn.bench.sources.probe import examine
 from mfcn.engines.model import Model
+from mfcn.engines.registry import EAGER
 from mfcn.engines.runtime import Runtime, device_name
 from mfcn.imaging.pictures import Picture
-from mfcn.models.signature import Signature, behave_alike
+from mfcn.models.card import Signature, behave_alike
+from mfcn.support.allocator import reuse_freed_memory
 from mfcn.support.errors import ModelError, describe
+from mfcn.zoo.loaded import LoadedModel
+from mfcn.zoo.loading import load_source
+from mfcn.zoo.probe import examine
+from mfcn.zoo.spec import ModelSpec
 
 Advance = Callable[[int], None]
 
 
 @dataclass
-class Subject:
+class Method:
     """A model at one scale, under one protocol."""
 
     spec: ModelSpec
     scale: int
     protocol: Protocol
-    fingerprint: str
+    fingerprint: str = ""
     files: dict[str, Path] | None = None  # finished outputs, instead of a network
 
 
@@ -45,14 +48,10 @@ class Part(Record):
     saved: dict[str, str] = {}  # image file within the run → digest of its bytes
 
 
-class Timings(Record):
-    each: list[Timing] = []
-
-
 @dataclass
 class Task:
     key: str
-    subject: Subject
+    method: Method
     batches: list[Batch]
     keep_pictures: bool = False
     stored: Part | None = None  # earlier work, to be kept if the model still bears it out
@@ -71,71 +70,70 @@ class Outcome:
 class Worker:
     """Holds the networks of one run, each under its own label and scale."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, device: str | None, precision: str, engine: str | None) -> None:
+        reuse_freed_memory()  # timings would otherwise depend on the program that asks for them
+        runtime = Runtime.choose(device, precision, engine)
         self.runtime, self.exact_runtime = runtime, replace(runtime, precision="fp32")
-        self.loaded: dict[tuple[str, int], Loaded] = {}
+        self.loaded: dict[tuple[str, int], LoadedModel] = {}
         self._models: dict[tuple[str, int, Runtime], Model] = {}
         self._signatures: dict[tuple[str, int], Signature] = {}
 
-    def adopt(self, networks: Iterable[tuple[int, Loaded]]) -> None:
-        """Use networks that this process has loaded already, each with its scale."""
-        self.loaded |= {(loaded.spec.label, scale): loaded for scale, loaded in networks}
-
     def identity(self) -> str:
         """What, besides model and data, can move a score or a time."""
-        return f"{device_name(self.runtime.device)} {self.runtime.precision} {self.runtime.engine} {torch.__version__}"
+        engine = self.runtime.engine.name
+        return f"{device_name(self.runtime.device)} {self.runtime.precision} {engine} {torch.__version__}"
 
-    def model(self, subject: Subject, runtime: Runtime | None = None) -> Model:
+    def model(self, method: Method, runtime: Runtime | None = None) -> Model:
         runtime = runtime or self.runtime
-        key = (subject.spec.label, subject.scale)
+        key = (method.spec.label, method.scale)
         if key not in self.loaded:
-            loaded = load_source(subject.spec, subject.scale)
-            if loaded is None or loaded.fingerprint != subject.fingerprint:
+            loaded = load_source(method.spec, method.scale)
+            if loaded is None or loaded.fingerprint != method.fingerprint:
                 raise ModelError("its files are missing or different on this machine")
             self.loaded[key] = loaded
         if (*key, runtime) not in self._models:
-            self._models[*key, runtime] = self.loaded[key].model(subject.scale, runtime)
+            self._models[*key, runtime] = self.loaded[key].model(method.scale, runtime)
         return self._models[*key, runtime]
 
-    def _signature(self, subject: Subject) -> Signature:
-        if (key := (subject.spec.label, subject.scale)) not in self._signatures:
-            self._signatures[key] = examine(self.model(subject, self.exact_runtime))
+    def _signature(self, method: Method) -> Signature:
+        if (key := (method.spec.label, method.scale)) not in self._signatures:
+            self._signatures[key] = examine(self.model(method, self.exact_runtime))
         return self._signatures[key]
 
-    def _scored(self, subject: Subject, model: Model | None, batches: list[Batch], **options: Any) -> Scored:
-        protocol = subject.protocol
-        produce = from_model(model, protocol) if model else from_files(subject.files or {}, protocol)
-        return score_batches(produce, batches, protocol, subject.scale, self.runtime.device, **options)
+    def _scored(self, method: Method, model: Model | None, batches: list[Batch], **options: Any) -> Scored:
+        protocol = method.protocol
+        produce = from_model(model, protocol) if model else from_files(method.files or {}, protocol)
+        return score_batches(produce, batches, protocol, method.scale, self.runtime.device, **options)
 
     def _still_holds(self, task: Task, stored: Part) -> bool:
-        subject = task.subject
-        if subject.files is not None:  # their description is their whole content
+        method = task.method
+        if method.files is not None:  # their description is their whole content
             return True
-        model = self.model(subject)
-        fresh = self._scored(subject, model, witnesses(task.batches, 3 if model.surroundings else 1)).scores
-        return behave_alike(self._signature(subject), stored.signature) and agree(fresh, stored.scores, UNCHANGED)
+        model = self.model(method)
+        fresh = self._scored(method, model, witnesses(task.batches, 3 if model.surroundings else 1)).scores
+        return behave_alike(self._signature(method), stored.signature) and agree(fresh, stored.scores, UNCHANGED)
 
     def _require_trustworthy(self, task: Task, model: Model, scored: Scored) -> None:
-        subject, precision = task.subject, self.runtime.precision
+        method, precision = task.method, self.runtime.precision
         if model.surroundings:
-            again = self._scored(subject, model, witnesses(task.batches, 1)).scores
+            again = self._scored(method, model, witnesses(task.batches, 1)).scores
             if not agree(again, scored.scores, REPEATABLE):
                 raise ModelError(
                     f"gave two different outputs for {next(iter(again))}. It seems to keep state between calls, or to "
                     "draw random numbers from a generator of its own; use torch's, which is seeded for each image."
                 )
         if precision != "fp32":
-            exact = self._scored(subject, self.model(subject, self.exact_runtime), task.batches)
+            exact = self._scored(method, self.model(method, self.exact_runtime), task.batches)
             require_precision(scored.scores, exact.scores, precision)
 
     def _score(self, task: Task, advance: Advance) -> Outcome:
-        subject = task.subject
+        method = task.method
         if task.stored and self._still_holds(task, task.stored):
             advance(len(task.stored.scores))
             return Outcome(task.key, task.stored, is_reused=True)
-        model = self.model(subject) if subject.files is None else None
-        signature = self._signature(subject) if model else []
-        scored = self._scored(subject, model, task.batches, keep_pictures=task.keep_pictures, advance=advance)
+        model = self.model(method) if method.files is None else None
+        signature = self._signature(method) if model else []
+        scored = self._scored(method, model, task.batches, keep_pictures=task.keep_pictures, advance=advance)
         part = Part(scores=scored.scores, signature=signature, environment=environment_of(model) if model else None)
         if model and not task.is_figure:
             self._require_trustworthy(task, model, scored)
@@ -144,6 +142,7 @@ class Worker:
         return Outcome(task.key, part, pictures=scored.pictures)
 
     def score(self, task: Task, advance: Advance = lambda count: None) -> Outcome:
+        """Do `task`, and tell `advance` how many images each step has done."""
         try:
             return self._score(task, advance)
         except Exception as error:  # a user's model may raise anything, and must not stop the others
@@ -152,15 +151,15 @@ class Worker:
     def score_all(self, tasks: Iterable[Task], advance: Advance) -> Iterator[Outcome]:
         return (self.score(task, advance) for task in tasks)
 
-    def time(self, subject: Subject, low: Tensor, stored: Timings) -> Timings | str:
+    def time(self, method: Method, low: Tensor, stored: list[Timing]) -> list[Timing] | str:
         """The model unfused, then on this runtime's engine if it can use that; or why it cannot be timed."""
         try:
-            unfused, fastest = self.model(subject, replace(self.runtime, engine="eager")), self.model(subject)
-            earlier = {timing.environment: timing for timing in stored.each}
+            unfused, fastest = self.model(method, replace(self.runtime, engine=EAGER)), self.model(method)
+            earlier = {timing.environment: timing for timing in stored}
             timings = []
-            for model in [unfused] if fastest.engine == "eager" else [unfused, fastest]:
+            for model in [unfused] if fastest.engine == unfused.engine else [unfused, fastest]:
                 with model.isolated():
-                    timings.append(time_model(model, subject.protocol, low, earlier.get(environment_of(model))))
-            return Timings(each=timings)
+                    timings.append(time_model(model, method.protocol, low, earlier.get(environment_of(model))))
+            return timings
         except Exception as error:
             return describe(error)

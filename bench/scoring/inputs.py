@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mfcn.bench.data.dataset import Image
-from mfcn.bench.scoring.metrics import WINDOW, whole_windows
+from mfcn.bench.scoring.formulas import WINDOW, whole_windows
 from mfcn.bench.scoring.protocols import Protocol
+from mfcn.data.dataset import Image
 from mfcn.engines.host import exact_float32
 from mfcn.imaging.mismatch import find_mismatch
 from mfcn.imaging.pictures import Picture
@@ -79,6 +79,7 @@ def _paired_low(image: Image, truth: Tensor, protocol: Protocol, scale: int) -> 
 
 
 def prepare(images: Sequence[Image], protocol: Protocol, scale: int, device: torch.device) -> list[Batch]:
+    """`images` cropped, degraded by `scale` under `protocol` unless they have pairs, and batched on `device`."""
     groups = defaultdict(list)
     for image in images:
         truth, valid = _ground_truth(image, protocol, scale)

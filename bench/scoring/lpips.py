@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from safetensors import safe_open
 from torch import Tensor
 
-from mfcn.models.weights import read_weights
+from mfcn.bench.scoring.formulas import Pair
+from mfcn.models.checkpoints import read_weights
 from mfcn.support.errors import InputError, needs_extra
 
 BACKBONE = "timm/vgg16.tv_in1k"  # torchvision's ImageNet weights
@@ -33,8 +34,10 @@ def lpips_weights(device: torch.device) -> dict[str, Tensor]:
     return {name: tensor.to(device) for name, tensor in weights.items()}
 
 
-def lpips(truth: Tensor, output: Tensor) -> Tensor:
-    """For N×3×H×W in 0..255. Lower is closer."""
+def lpips(pair: Pair) -> Tensor:
+    """On the RGB pixels. Lower is closer."""
+    truth, output = pair.colour
+    output = output if pair.valid is None else output.where(pair.valid, truth)
     weights = lpips_weights(truth.device)
     shift, spread = (truth.new_tensor(values).view(3, 1, 1) for values in (SHIFT, SPREAD))
     x = ((torch.cat([truth, output]) / 127.5 - 1 - shift) / spread).contiguous(memory_format=torch.channels_last)

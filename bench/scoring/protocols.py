@@ -1,25 +1,27 @@
 """The protocols: how inputs are made from ground truth, and how outputs are scored."""
 
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import ProtocolRecord
-from mfcn.bench.scoring import metrics
-from mfcn.bench.scoring.lpips import lpips
+from mfcn.bench.scoring.formulas import Pair, varying_bands
 from mfcn.engines.model import Model
 from mfcn.imaging.colour import luma
+from mfcn.imaging.degradations import DEGRADATIONS, Degradation
 from mfcn.imaging.pictures import Picture
-from mfcn.imaging.resize import quantise, resize, resize_8bit
+from mfcn.imaging.resize import quantise
 from mfcn.imaging.values import Stretch, fill_gaps, to_dtype
 from mfcn.support.errors import InputError, ModelError, choose
 
 OUTLIER_PEAKS = 4
 MOST_OUTLIER_SHARE = 0.1
-SHARED_STEPS = "MATLAB-style bicubic degradation; {} of the 8-bit output, with a border as wide as the scale shaved"
+SHARED_STEPS = "{{degradation}} degradation; {} of the 8-bit output, with a border as wide as the scale shaved"
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,16 @@ class Protocol:
     name: ClassVar[str]
     summary: ClassVar[str]
     version: ClassVar[int] = 1
+    degradation: ClassVar[Degradation] = DEGRADATIONS["bicubic"]
+    pools_channels: ClassVar[bool] = True
+    scores_each_band: ClassVar[bool] = False
     peak: float = 255
-    with_lpips: bool = False
+    asked: tuple[str, ...] = ()  # metrics beyond those that are scored by default
 
     @classmethod
     def record(cls) -> ProtocolRecord:
-        return ProtocolRecord(name=cls.name, version=cls.version, summary=cls.summary)
+        summary = cls.summary.format(degradation=cls.degradation.title)
+        return ProtocolRecord(name=cls.name, version=cls.version, summary=summary)
 
     def is_blank(self, picture: Picture) -> bool:
         """Whether it has nothing to restore, so that its score would be arbitrarily high."""
@@ -55,7 +61,7 @@ class Protocol:
         return torch.from_numpy(_filled(picture)).expand(3, -1, -1)
 
     def degrade(self, truth: Tensor, scale: int, dtype: np.dtype) -> Tensor:
-        return resize_8bit(truth, 1 / scale).byte()
+        return self.degradation.shrink_8bit(truth, 1 / scale).byte()
 
     def enlarge(self, model: Model, low: Tensor) -> Tensor:
         return model.enlarge_rgb(low)
@@ -63,19 +69,26 @@ class Protocol:
     def as_saved(self, output: Tensor, dtype: np.dtype) -> Tensor:
         return quantise(output)
 
-    def score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
-        inner = (..., slice(scale, -scale), slice(scale, -scale))
-        truth, output, valid = truth[inner].float(), output[inner].float(), None if valid is None else valid[inner]
-        scores = self._score(truth, output, scale, valid)
-        if self.with_lpips:
-            scores["lpips"] = lpips(truth, output if valid is None else output.where(valid, truth))
-        return scores
+    def channels(self, pixels: Tensor) -> Tensor:
+        """What of an image is scored."""
+        return pixels
 
-    def _score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
-        return {
-            "psnr": metrics.psnr(metrics.squared_error(truth, output, valid).mean(1), self.peak),
-            "ssim": metrics.ssim(truth, output, self.peak, valid).mean(1),
-        }
+    def score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
+        """Each metric's value for each image. `valid` is N×1×H×W, or None for every pixel."""
+        inner = (..., slice(scale, -scale), slice(scale, -scale))
+        colour, valid = (truth[inner].float(), output[inner].float()), None if valid is None else valid[inner]
+        truth, output = map(self.channels, colour)
+        counted = varying_bands(truth, valid) if self.scores_each_band else None
+        pair = Pair(truth, output, valid, self.peak, scale, colour, self.pools_channels, counted)
+        scores: dict[str, Tensor] = {}
+        for name, metric in METRICS.items():
+            if name in self.asked or (metric.by_default and self.name in (metric.protocols or [self.name])):
+                function = resolve_name(metric.function) if isinstance(metric.function, str) else metric.function
+                if (values := function(pair)) is not None:
+                    scores[name] = pair.band_mean(values) if values.dim() == 2 else values
+                    if self.scores_each_band and values.dim() == 2 and values.shape[1] > 1:
+                        scores |= {f"{name}_band{number}": band for number, band in enumerate(values.T, 1)}
+        return scores
 
 
 def _constant_bands(picture: Picture) -> np.ndarray:
@@ -94,8 +107,8 @@ class Luma(Protocol):
     name = "y"
     summary = SHARED_STEPS.format("PSNR and SSIM on the BT.601 Y channel")
 
-    def _score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
-        return super()._score(luma(truth), luma(output), scale, valid)
+    def channels(self, pixels: Tensor) -> Tensor:
+        return luma(pixels)
 
 
 class Rgb(Protocol):
@@ -106,13 +119,10 @@ class Rgb(Protocol):
 class RgbMean(Protocol):
     name = "rgb-mean"
     summary = SHARED_STEPS.format("the mean of the PSNRs and SSIMs of R, G and B")
+    pools_channels = False
 
     def is_blank(self, picture: Picture) -> bool:
         return bool(_constant_bands(picture).any())
-
-    def _score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
-        by_channel = metrics.psnr(metrics.squared_error(truth, output, valid), self.peak)
-        return {"psnr": by_channel.mean(1), "ssim": metrics.ssim(truth, output, self.peak, valid).mean(1)}
 
 
 class Classic(Protocol):
@@ -124,10 +134,10 @@ class Classic(Protocol):
         return rgb[:1] if len(picture.pixels) == 1 else quantise(luma(rgb.double())).byte()
 
     def degrade(self, truth: Tensor, scale: int, dtype: np.dtype) -> Tensor:
-        return resize(truth.float(), 1 / scale)
+        return self.degradation.shrink(truth.float(), 1 / scale)
 
     def enlarge(self, model: Model, low: Tensor) -> Tensor:
-        if not (model.contract.takes_luma or model.contract.takes_any_channels):
+        if model.contract.encoding.channels not in (1, None):
             raise ModelError("protocol 'classic' is for luma models, and this one takes RGB")
         return model.enlarge_planes(low / 255) * 255
 
@@ -135,6 +145,7 @@ class Classic(Protocol):
 class Bands(Protocol):
     name = "bands"
     version = 2
+    pools_channels, scores_each_band = False, True
     summary = (
         "bicubic degradation and enlargement band by band, in the data's own type; the mean of the bands' PSNRs and "
         "SSIMs against the stated peak, with nodata, outliers and constant bands left out and a border as wide as "
@@ -159,7 +170,7 @@ class Bands(Protocol):
         return torch.from_numpy(_filled(picture).astype(np.float32))
 
     def degrade(self, truth: Tensor, scale: int, dtype: np.dtype) -> Tensor:
-        return self.as_saved(resize(truth, 1 / scale), dtype)
+        return self.as_saved(self.degradation.shrink(truth, 1 / scale), dtype)
 
     def enlarge(self, model: Model, low: Tensor) -> Tensor:
         bands = low.flatten(0, 1).cpu().numpy()
@@ -169,21 +180,10 @@ class Bands(Protocol):
     def as_saved(self, output: Tensor, dtype: np.dtype) -> Tensor:
         return torch.from_numpy(to_dtype(output.cpu().double().numpy(), dtype).astype(np.float32)).to(output.device)
 
-    def _score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
-        error = metrics.squared_error(truth, output, valid)
-        psnr, ssim = metrics.psnr(error, self.peak), metrics.ssim(truth, output, self.peak, valid)
-        counts = metrics.varying_bands(truth, valid)
-        scores = {"psnr": metrics.band_mean(psnr, counts), "ssim": metrics.band_mean(ssim, counts)}
-        scores["ergas"] = metrics.ergas(truth, error, scale, valid, counts)
-        if truth.shape[1] > 1:
-            scores["sam"] = metrics.spectral_angle(truth, output, valid)
-            for band in range(truth.shape[1]):
-                scores |= {f"psnr_band{band + 1}": psnr[:, band], f"ssim_band{band + 1}": ssim[:, band]}
-        return scores
-
 
 PROTOCOLS: dict[str, type[Protocol]] = {kind.name: kind for kind in (Luma, Classic, Rgb, RgbMean, Bands)}
 
 
 def choose_protocol(name: str | None, first_image: Picture) -> type[Protocol]:
+    """The protocol called `name`, or without one the default for data like `first_image`."""
     return PROTOCOLS[choose("protocol", name or ("y" if first_image.is_8bit_colour else "bands"), PROTOCOLS)]

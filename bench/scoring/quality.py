@@ -25,6 +25,8 @@ class Scored:
 
 
 def from_model(model: Model, protocol: Protocol) -> Producer:
+    """Outputs of `model`, as `protocol` would save them."""
+
     def produce(batch: Batch) -> Tensor:
         try:
             output = protocol.enlarge(model, batch.low)
@@ -39,6 +41,8 @@ def from_model(model: Model, protocol: Protocol) -> Producer:
 
 
 def from_files(files: Mapping[str, Path], protocol: Protocol) -> Producer:
+    """Outputs read from `files`, by image id."""
+
     def read(image: str, batch: Batch) -> Tensor:
         path = files[image]
         picture = read_picture(path)

@@ -26,11 +26,10 @@ LARGEST_BATCH = {"cpu": 8, "mps": 16, "cuda": 64}
 
 
 def environment_of(model: Model) -> Environment:
-    runtime = model.runtime
-    if foreign := getattr(model.network, "foreign_engine", None):
-        return Environment(device=device_name(torch.device("cpu")), engine=foreign, precision="as exported")
-    engine = f"torch {torch.__version__} {model.engine}"
-    return Environment(device=device_name(runtime.device), engine=engine, precision=runtime.precision)
+    if not model.engine.is_torch:
+        return Environment(device=device_name(torch.device("cpu")), engine=model.engine.name, precision="as exported")
+    engine = f"torch {torch.__version__} {model.engine.name}"
+    return Environment(device=device_name(model.runtime.device), engine=engine, precision=model.runtime.precision)
 
 
 def _seconds_each(call: Callable[[], object], device: torch.device, least_seconds: float) -> float:
@@ -71,10 +70,9 @@ def multiply_adds(model: Model, low: Tensor) -> int | None:
     """Of one pass through the network as it is written, before any shortcut."""
     from torch.utils.flop_counter import FlopCounterMode
 
-    network, contract = model.network, model.contract
-    if hasattr(network, "foreign_engine") or contract.takes_any_channels:
+    network, contract, device = model.network, model.contract, low.device
+    if not model.engine.is_torch or not (model.parameters or model.surroundings):
         return None
-    device = low.device
     if isinstance(network, LumaNetwork):
         network, device = copy.deepcopy(network).to("meta"), torch.device("meta")  # counted without computing
     image = torch.zeros(1, contract.channels, *(side * model.growth for side in low.shape[2:]), device=device)
@@ -111,6 +109,6 @@ def time_model(model: Model, protocol: Protocol, low: Tensor, stored: Timing | N
         latencies=latencies,
         batch=batch,
         batch_seconds=batch_seconds,
-        peak_bytes=None if hasattr(model.network, "foreign_engine") else peak + weights,
+        peak_bytes=peak + weights if model.engine.is_torch else None,
         multiply_adds=multiply_adds(model, low),
     )

@@ -8,6 +8,7 @@ import typer
 from mfcn import __version__
 from mfcn.cli import datasets, measure, models
 from mfcn.cli.options import TYPER_STYLE
+from mfcn.support.allocator import reuse_freed_memory
 from mfcn.support.errors import InputError, ModelError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **TYPER_STYLE)
@@ -28,6 +29,7 @@ def _root(version: bool = typer.Option(False, "--version", help="Show the versio
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe may not take every name, nor "×"
+    reuse_freed_memory()
     try:
         app(arguments, prog_name="mfcn")
     except (InputError, ModelError, OSError) as error:

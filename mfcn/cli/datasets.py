@@ -1,24 +1,21 @@
 """`mfcn datasets`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
 from mfcn.cli.options import TYPER_STYLE, DatasetsFile, Overwrite, Scales
 from mfcn.support.errors import choose
 
-if TYPE_CHECKING:
-    from mfcn.bench.data.dataset import Dataset
-
 app = Typer(help="List, download, export and compare data sets.", **TYPER_STYLE)
 Named = Annotated[str, Argument(help="NAME, NAME:SPLIT or a folder.")]
 
 
-def _open(source: str, datasets_file: Path | None) -> "Dataset":
-    from mfcn.bench.data.catalogue import read_catalogue
-    from mfcn.bench.data.dataset import open_dataset
-    from mfcn.bench.experiment import DatasetSpec
+def _open(source: str, datasets_file: Path | None) -> Any:
+    from mfcn.data.catalogue import read_catalogue
+    from mfcn.data.dataset import open_dataset
+    from mfcn.data.spec import DatasetSpec
 
     return open_dataset(DatasetSpec.parse(source), read_catalogue(datasets_file))
 
@@ -26,8 +23,9 @@ def _open(source: str, datasets_file: Path | None) -> "Dataset":
 @app.command("list")
 def list_datasets(datasets_file: DatasetsFile = None) -> None:
     """Show the named sets, their splits, and whether they are here."""
-    from mfcn.bench.data.catalogue import data_folder, read_catalogue, read_ids
     from mfcn.cli.terminal import print_rows
+    from mfcn.data.catalogue import read_catalogue, read_ids
+    from mfcn.support.downloads import data_folder
 
     rows = []
     for name, entry in read_catalogue(datasets_file).items():
@@ -40,12 +38,12 @@ def list_datasets(datasets_file: DatasetsFile = None) -> None:
 @app.command()
 def download(names: list[str], datasets_file: DatasetsFile = None) -> None:
     """Fetch named sets that are not here yet."""
-    from mfcn.bench.data.catalogue import read_catalogue
-    from mfcn.bench.data.download import ensure_present
+    from mfcn.data.catalogue import read_catalogue
+    from mfcn.support.downloads import ensure_present
 
     catalogue = read_catalogue(datasets_file)
     for name in [choose("data set", name, catalogue) for name in names]:
-        print(f"{name}: {ensure_present(name, catalogue[name])}")
+        print(f"{name}: {ensure_present(name, catalogue[name].folder, catalogue[name].download)}")
 
 
 @app.command()
@@ -71,7 +69,7 @@ def leaks(
     datasets_file: DatasetsFile = None,
 ) -> None:
     """Find images that share pixels, shifted crops included. Exits with 1 if any do."""
-    from mfcn.bench.data.leaks import find_leaks
+    from mfcn.data.leaks import find_leaks
 
     found = find_leaks(_open(first, datasets_file), _open(second, datasets_file) if second else None)
     for leak in found:

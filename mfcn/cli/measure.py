@@ -1,18 +1,17 @@
 """`mfcn bench`, `report` and `check`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from mfcn.cli.options import Baseline, DatasetsFile, Device, Overwrite, Precision, Ray, Scales
+import mfcn
+from mfcn.cli.options import Baseline, DatasetsFile, Device, Many, Overwrite, Precision, Ray, Scales
 from mfcn.support.errors import InputError
-
-if TYPE_CHECKING:
-    from mfcn.api import Results
+from mfcn.support.files import write_file
 
 
-def _summarise(results: "Results") -> None:
+def _summarise(results: "mfcn.Results") -> None:
     from mfcn.cli.terminal import print_table
     from mfcn.reports.page import cautions
     from mfcn.reports.tables.quality import quality_table
@@ -30,14 +29,9 @@ def _summarise(results: "Results") -> None:
 def bench(
     experiment: Annotated[Path | None, Argument(help="An experiment file; options override it.")] = None,
     suite: Annotated[str | None, Option(help="sample (the default), paper, ablation or modern.")] = None,
-    dataset: Annotated[
-        list[str] | None, Option(metavar="D", help="NAME, NAME:SPLIT, a folder or a scene. Repeatable.")
-    ] = None,
-    model: Annotated[
-        list[str] | None,
-        Option(metavar="M", help="A built-in name or LABEL=SOURCE, which joins a --suite. Repeatable."),
-    ] = None,
-    scale: Scales = None,
+    datasets: Annotated[Many, Option("--dataset", help="NAME, NAME:SPLIT, a folder or a scene. Repeatable.")] = None,
+    models: Annotated[Many, Option("--model", help="A name, or LABEL=SOURCE to join a --suite. Repeatable.")] = None,
+    scales: Scales = None,
     protocol: Annotated[str | None, Option(help="y (the default), classic, rgb, rgb-mean or bands.")] = None,
     peak: Annotated[float | None, Option(help="The peak value for protocol bands.")] = None,
     baseline: Baseline = None,
@@ -54,29 +48,10 @@ def bench(
     overwrite: Overwrite = False,
 ) -> None:
     """Score and time models, and write the report."""
-    from mfcn.api import benchmark
-
-    results = benchmark(
-        experiment,
-        suite=suite,
-        datasets=dataset,
-        models=model,
-        scales=scale,
-        protocol=protocol,
-        peak=peak,
-        baseline=baseline,
-        ensemble=ensemble or None,
-        lpips=lpips or None,
-        datasets_file=datasets_file,
-        device=device,
-        precision=precision,
-        engine=engine,
-        save_images=save_images or None,
-        timing=False if no_timing else None,
-        ray=ray,
-        out=out,
-        overwrite=overwrite or None,
-    )
+    given = {name: value for name, value in locals().items() if value is not False}  # a flag left out overrides nothing
+    if given.pop("no_timing", None):
+        given["timing"] = False
+    results = mfcn.benchmark(**given)
     _summarise(results)
     raise Exit(1 if results.failures else 0)
 
@@ -88,9 +63,7 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Render a run again, or merge runs."""
-    from mfcn.api import open_run
-
-    results = open_run(*runs, out=out, baseline=baseline, overwrite=overwrite)
+    results = mfcn.open_run(*runs, out=out, baseline=baseline, overwrite=overwrite)
     if out is None and runs[0].is_file() and runs[0].name != "results.json":
         raise InputError(f"{runs[0]} is not in a run folder; name one for its report with --out.")
     results.render()
@@ -108,7 +81,6 @@ def check(
     from mfcn.bench.gate import Thresholds, check_run
     from mfcn.bench.results import read_run, results_path
     from mfcn.reports.verdict import headline, notes, to_junit, to_markdown
-    from mfcn.support.files import write_file
 
     verdict = check_run(read_run(run), read_run(against), Thresholds.read(thresholds) if thresholds else Thresholds())
     folder = results_path(run).parent
@@ -120,4 +92,4 @@ def check(
     for notice in notes(verdict):
         print(f"Note: {notice}")
     print(f"Gate: {headline(verdict)}")
-    raise Exit(1 if verdict.failures else 0)
+    raise Exit(1 if verdict.that("failed") else 0)

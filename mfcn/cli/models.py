@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from mfcn.bench.sources.zoo import DEFAULT_MODEL, ZOO
-from mfcn.cli.options import DatasetsFile, Device, Overwrite, Precision, Ray
+import mfcn
+from mfcn.cli.options import DatasetsFile, Device, Many, Overwrite, Precision, Ray
 from mfcn.support.errors import InputError
+from mfcn.zoo.architectures import ARCHITECTURES, DEFAULT_MODEL
 
 Scale = Annotated[int, Option(help="The factor: 2, 3 or 4 for the built-in networks.")]
 
@@ -25,18 +26,14 @@ def upscale(
     ray: Ray = None,
 ) -> None:
     """Enlarge an image, a whole scene or a folder."""
-    from mfcn import api
-
     options: dict[str, Any] = {"tile": tile, "cog": cog, "overwrite": overwrite, "device": device, "ray": ray}
-    print(f"Wrote {api.upscale(source, target, model, scale, precision=precision or 'fp32', **options)}")
+    print(f"Wrote {mfcn.upscale(source, target, model, scale, precision=precision or 'fp32', **options)}")
 
 
 def train(
     model: Annotated[str, Argument(help="A built-in name, file.py:factory, or 'zoo' for every built-in network.")],
     out: Annotated[Path, Option(help="The .safetensors file to write; a folder for the zoo.")],
-    scale: Annotated[
-        list[str] | None, Option(metavar="N", help="Repeatable for networks that serve all scales.")
-    ] = None,
+    scale: Annotated[Many, Option(metavar="N", help="Repeatable for networks that serve all scales.")] = None,
     dataset: Annotated[list[str] | None, Option(metavar="D", help="Repeatable. By default the paper's 700.")] = None,
     val: Annotated[list[str] | None, Option(metavar="D", help="Validation images. Repeatable.")] = None,
     datasets_file: DatasetsFile = None,
@@ -56,7 +53,7 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model. Repeat the call to continue an interrupted one."""
-    from mfcn import api
+    from mfcn.api import training
 
     options: dict[str, Any] = {"datasets": dataset, "val": val, "datasets_file": datasets_file, "seed": seed}
     options |= {"steps": steps, "batch": batch, "patch": patch, "memory_mb": memory_mb}
@@ -65,11 +62,11 @@ def train(
     if model == "zoo":
         if scale or any(single.values()):
             raise InputError("The zoo shares one recipe and budget: drop --scale, --recipe, --minutes, --rate, --init.")
-        api.train_zoo(out, budget or "full", **options)
+        training.train_zoo(out, budget or "full", **options)
     elif budget or not scale:
         raise InputError("One model needs --scale, and takes --steps or --minutes rather than --budget.")
     else:
-        api.train(model, scale, out, **options, **single)
+        training.train(model, scale, out, **options, **single)
 
 
 def export(
@@ -79,9 +76,7 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, from RGB to RGB in [0, 1]."""
-    from mfcn import api
-
-    difference = api.export(model, scale, out, overwrite=overwrite)
+    difference = mfcn.export(model, scale, out, overwrite=overwrite)
     print(f"Wrote {out}. In onnxruntime it differs from torch by at most {difference:.1e} of the pixel range.")
 
 
@@ -89,10 +84,16 @@ def list_models() -> None:
     """List the built-in models."""
     from mfcn.cli.terminal import print_rows
     from mfcn.models.card import read_card
+    from mfcn.zoo.weights import find_weights
 
     rows = []
-    for builtin in ZOO.values():
-        card = read_card(builtin.checkpoint(2)) if builtin.trained else None
-        budget = f"{card.training.budget}{'; provisional' * card.training.budget.provisional}" if card else ""
-        rows.append((builtin.name, builtin.credit + " (reconstructed)" * builtin.reconstruction, budget))
-    print_rows(("Name", "After", "Bundled weights"), rows)
+    for name, architecture in ARCHITECTURES.items():
+        row = [name, architecture.credit + (" (reconstructed)" if architecture.reconstruction else "")]
+        if (weights := find_weights(name)) and (card := read_card(weights.path())):
+            row += [
+                card.training.budget.stated,
+                " ".join(weights.training_data),
+                f"{weights.citation}, {weights.licence}",
+            ]
+        rows.append([*row, "", "", ""][:5])
+    print_rows(("Name", "After", "Bundled weights", "Trained on", "Credit and terms"), rows)

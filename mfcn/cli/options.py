@@ -11,6 +11,7 @@ TYPER_STYLE: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 110},
 }
 
+Many = list[str] | None  # of an option that may be repeated
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default CUDA, if present.")]
 Precision = Annotated[str | None, Option(help="fp32, fp16 or bf16.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what exists.")]

@@ -9,9 +9,7 @@ from torch import Tensor, nn
 
 from mfcn.engines.folding import fold
 from mfcn.engines.model import Model
-from mfcn.imaging.colour import add_luma, luma
 from mfcn.models.contract import Contract
-from mfcn.models.layers import Enlarge
 from mfcn.support.errors import ModelError, needs_extra
 from mfcn.support.files import replacing
 
@@ -24,20 +22,13 @@ class RgbNetwork(nn.Module):
 
     def __init__(self, network: nn.Module, scale: int) -> None:
         super().__init__()
-        self.contract = Contract.of(network)
+        self.contract, self.scale = Contract.of(network), scale
         self.network = fold(network, frozen=True) if self.contract.traceable else network
-        self.enlarge, self.growth = Enlarge(scale), 1 if self.contract.takes_bicubic else scale
 
     def forward(self, low: Tensor) -> Tensor:
-        contract = self.contract
-        enlarged = torch.cat([self.enlarge(channel) for channel in low.split(1, 1)], 1)
-        if contract.takes_any_channels:
-            return enlarged
-        image = enlarged if contract.takes_bicubic else low
-        if not contract.takes_luma:
-            return contract.call(self.network, image, self.growth)
-        output = contract.call(self.network, luma(image * 255) / 255, self.growth)
-        return add_luma(enlarged, output - luma(enlarged * 255) / 255)
+        encoding, rgb = self.contract.encoding, low * 255
+        output = self.contract.apply(self.network, encoding.encode(rgb), self.scale)
+        return encoding.decode(output, rgb, self.scale) / 255
 
 
 def export_onnx(model: Model, path: Path) -> float:

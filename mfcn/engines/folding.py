@@ -7,24 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mfcn.models.branches import Branches
+from mfcn.models.convolution import ComputedConvolution
 from mfcn.models.layers import Upsampler
 
-LANES = 8  # tensor cores want channels in multiples of this
 
-
-class Shuffle(nn.Module):
-    """A pixel shuffle that drops the channels added to fill the lanes."""
-
-    def __init__(self, scale: int) -> None:
-        super().__init__()
-        self.scale = scale
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.pixel_shuffle(x[:, : self.scale**2].float().contiguous(), self.scale)
-
-
-class Subpixel(nn.Module):
-    """A transposed convolution to one channel, or an `Upsampler`, as one convolution and a pixel shuffle.
+class Subpixel(ComputedConvolution):
+    """A transposed convolution to one channel, or an `Upsampler`, as one convolution before a pixel shuffle.
 
     It shares the original's parameters, so training through it trains the original.
     """
@@ -33,7 +22,7 @@ class Subpixel(nn.Module):
         super().__init__()
         self.deconv = original.deconv if isinstance(original, Upsampler) else original
         self.output = original.output if isinstance(original, Upsampler) else None
-        self.shuffle = Shuffle(self.deconv.stride[0])
+        self.scale = self.deconv.stride[0]
 
     def _merged(self) -> tuple[Tensor, Tensor, int]:
         """Kernel, bias and padding of the one transposed convolution that does it all."""
@@ -46,27 +35,15 @@ class Subpixel(nn.Module):
             merged = F.conv2d(kernel, self.output.weight, padding=2)
         return merged, self.output.bias + (self.output.weight[0].sum((1, 2)) * bias).sum(), padding + 2
 
-    def _convolution(self) -> tuple[Tensor, Tensor]:
+    def kernel_and_bias(self) -> tuple[Tensor, Tensor]:
         kernel, bias, padding = self._merged()
-        scale, (channels, _, size, _) = self.shuffle.scale, kernel.shape
+        scale, (channels, _, size, _) = self.scale, kernel.shape
         reach = max(-(-padding // scale), -(-(size - padding) // scale) - 1)
         taps, before = 2 * reach + 1, reach * scale - padding
         after = taps * scale - size - before
         kernel = F.pad(kernel[:, 0], (before, after, before, after)).reshape(channels, taps, scale, taps, scale)
         kernel = kernel.flip(1, 3).permute(2, 4, 0, 1, 3).reshape(scale**2, channels, taps, taps)
-        return F.pad(kernel, (0, 0, 0, 0, 0, 0, 0, -(scale**2) % LANES * kernel.is_cuda)), bias
-
-    def forward(self, x: Tensor) -> Tensor:
-        kernel, bias = self._convolution()
-        return self.shuffle(F.conv2d(x, kernel, padding=kernel.shape[-1] // 2)) + bias
-
-    @torch.no_grad()
-    def frozen(self) -> nn.Module:
-        kernel, bias = self._convolution()
-        outputs, inputs, taps, _ = kernel.shape
-        layer = nn.Conv2d(inputs, outputs, taps, padding=taps // 2, device="meta")
-        layer.weight, layer.bias = nn.Parameter(kernel), nn.Parameter(bias.repeat(outputs))
-        return nn.Sequential(layer, self.shuffle)
+        return kernel, bias.repeat(len(kernel))
 
 
 def _foldable(layer: nn.Module) -> bool:
@@ -91,9 +68,19 @@ def fold(network: nn.Module, *, frozen: bool) -> nn.Module:
     """A copy of `network` that takes the shortcuts. Only an unfrozen one trains."""
 
     def shortcut(layer: nn.Module) -> nn.Module | None:
+        if frozen and isinstance(layer, ComputedConvolution):
+            return layer.frozen()
         if not _foldable(layer):
             return None
         assert isinstance(layer, Upsampler | nn.ConvTranspose2d)
-        return Subpixel(layer).frozen() if frozen else Subpixel(layer)
+        folded = Subpixel(layer)
+        return nn.Sequential(folded.frozen() if frozen else folded, nn.PixelShuffle(folded.scale))
 
     return substitute(network, shortcut)
+
+
+def merge_branches(network: nn.Module) -> nn.Module:
+    """`network` as checkpoints store it: with a plain convolution for each set of branches."""
+    if not any(isinstance(layer, Branches) for layer in network.modules()):
+        return network
+    return substitute(network, lambda layer: layer.frozen() if isinstance(layer, Branches) else None)

@@ -1,5 +1,6 @@
 """One graph rewrite for every network: convolution, bias, skip and activation become a single kernel call."""
 
+import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, fx, nn
 
-from mfcn.engines.folding import Shuffle
-from mfcn.models.layers import Enlarge
+from mfcn.imaging.resize import Enlarge
+from mfcn.models.convolution import ComputedConvolution
 
 PIXEL_CHANNELS = 3
 POINTWISE_LAYERS = (nn.ReLU, nn.LeakyReLU, nn.SiLU, nn.Sigmoid)
@@ -33,15 +34,19 @@ class Activation:
         return x if self.slope == 1 else F.leaky_relu_(x, self.slope)
 
 
+KernelAndBias = tuple[Tensor, Tensor | None]
+
+
 @dataclass
 class Convolution:
-    """`activation(conv2d(x, weight, bias, padding) + skip)`."""
+    """`activation(conv2d(x, weight, bias, padding) + skip)`: the one operation that an engine replaces."""
 
     weight: Tensor
     bias: Tensor | None
     padding: tuple[int, int]
     activation: Activation = Activation()
     may_overwrite_skip: bool = False
+    live: Callable[[], KernelAndBias] | None = None  # for training: the weight and bias as they are now, with gradients
 
 
 Kernel = Callable[[Convolution], nn.Module]  # the module is called with `x` and, if there is one, `skip`
@@ -61,11 +66,16 @@ class HalfPrelu(nn.Module):
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return isinstance(module, Enlarge | Shuffle) or super().is_leaf_module(module, name)
+        return isinstance(module, Enlarge | ComputedConvolution) or super().is_leaf_module(module, name)
 
 
 def is_pointwise(node: fx.Node, layer: nn.Module | None) -> bool:
     return node.target in POINTWISE_CALLS if layer is None else type(layer) in POINTWISE_LAYERS
+
+
+def _live_weights(layer: nn.Module, inputs: slice, with_bias: bool) -> KernelAndBias:
+    weight, bias = layer.kernel_and_bias() if isinstance(layer, ComputedConvolution) else (layer.weight, layer.bias)
+    return cast(Tensor, weight)[:, inputs], cast(Tensor, bias) if with_bias else None
 
 
 def _sole_user(node: fx.Node) -> fx.Node | None:
@@ -83,6 +93,7 @@ class _Rewrite:
 
     def plain_convolution(self, node: fx.Node) -> nn.Conv2d | None:
         layer = self.layer(node)
+        layer = layer.frozen() if isinstance(layer, ComputedConvolution) else layer
         if type(layer) is not nn.Conv2d or layer._forward_pre_hooks or layer._forward_hooks:
             return None
         geometry = (layer.stride, layer.dilation, layer.groups, layer.padding_mode)
@@ -137,13 +148,13 @@ class _Rewrite:
         parts = [source] if skip else self.concatenated(source, layer)
         widths = [part.meta["channels"] for part in parts] if len(parts) > 1 else [layer.in_channels]
         padding = (int(layer.padding[0]), int(layer.padding[1]))
-        result = skip
+        result, original, start = skip, self.traced.get_submodule(str(node.target)), 0
         for index, (part, weight) in enumerate(zip(parts, layer.weight.detach().split(widths, 1), strict=True)):
             is_final = index == len(parts) - 1
             bias = layer.bias.detach().to(dtype) if is_final and layer.bias is not None else None
-            convolution = Convolution(
-                weight.to(dtype), bias, padding, activation if is_final else Activation(), index > 0
-            )
+            live = functools.partial(_live_weights, original, slice(start, start := start + widths[index]), is_final)
+            last_step = activation if is_final else Activation()
+            convolution = Convolution(weight.to(dtype), bias, padding, last_step, index > 0, live)
             # Each part is added in as soon as it exists, so that it need not be kept.
             ready = absorbed[-1] if is_final else max(part, result or part)
             with self.graph.inserting_after(ready):
@@ -176,5 +187,5 @@ class _Rewrite:
 
 
 def fuse(network: nn.Module, kernel: Kernel, dtype: torch.dtype) -> fx.GraphModule:
-    """An inference-only form of a traceable network, whose hidden layers compute in `dtype`."""
+    """A traceable `network` with each convolution done by `kernel`, and its hidden layers computing in `dtype`."""
     return _Rewrite(network, kernel, dtype).run()

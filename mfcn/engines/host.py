@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,19 +10,16 @@ import torch
 _backends: Any = torch.backends
 _CPU_SWITCHES = (_backends.mkldnn.matmul, _backends.mkldnn.conv)
 _CUDA_SWITCHES = (_backends.cuda.matmul, _backends.cudnn.conv, _backends.cudnn.rnn)
-_SETTINGS: tuple[tuple[Any, Any], ...] = (
+_SETTINGS: list[tuple[Any, Any]] = [  # how to read each, and how to write it
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.get_default_device, torch.set_default_device),
     (torch.get_num_threads, torch.set_num_threads),
     (torch.is_grad_enabled, torch.set_grad_enabled),
     (torch.get_deterministic_debug_mode, torch.set_deterministic_debug_mode),
-)
-_ATTRIBUTES = (
-    (_backends.mkldnn, "enabled"),
-    (_backends.cudnn, "enabled"),
-    (_backends.cudnn, "benchmark"),
-    (_backends.cudnn, "deterministic"),
-)
+    (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+]
+_FLAGS = [(_backends.mkldnn, "enabled"), *((_backends.cudnn, name) for name in ("enabled", "benchmark", "allow_tf32"))]
+_SETTINGS += [(partial(getattr, *flag), partial(setattr, *flag)) for flag in _FLAGS]
 
 
 def _precisions() -> list[str]:
@@ -48,18 +46,12 @@ def _restore(read: Any, write: Any, before: object) -> None:
 @contextmanager
 def keeping_settings() -> Iterator[None]:
     """Undo whatever the block does to torch's settings."""
-    older_precisions = (
-        (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
-        (lambda: _backends.cudnn.allow_tf32, lambda value: setattr(_backends.cudnn, "allow_tf32", value)),
-    )
     with ExitStack() as undo:
         precisions = _precisions()
         undo.callback(_restore_precisions, precisions)  # last, since the older switches set the newer ones too
-        for read, write in (*_SETTINGS, *older_precisions):
+        for read, write in _SETTINGS:
             with suppress(RuntimeError):  # the older switches cannot be read once the newer ones are in use
                 undo.callback(_restore, read, write, read())
-        for owner, name in _ATTRIBUTES:
-            undo.callback(setattr, owner, name, getattr(owner, name))
         undo.callback(_restore_precisions, precisions)
         yield
 

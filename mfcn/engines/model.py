@@ -3,22 +3,20 @@
 import functools
 import math
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mfcn.engines.compile import compile_network
 from mfcn.engines.host import exact_float32
 from mfcn.engines.runtime import Runtime
 from mfcn.engines.strips import Strips
 from mfcn.engines.surroundings import Surroundings
 from mfcn.engines.tiles import tiles
-from mfcn.imaging.colour import add_luma, luma
-from mfcn.imaging.resize import resize
 from mfcn.imaging.values import Stretch
 from mfcn.models.contract import Contract, is_out_of_memory
-from mfcn.support.errors import ModelError, describe
+from mfcn.support.errors import ModelError
 
 BICUBIC_RADIUS = 2
 LARGEST_MEASURED_RADIUS = 64
@@ -28,34 +26,31 @@ LARGEST_OUTPUT_SIDE = 3072  # of one pass in strips
 WHOLE_PIXELS = 1 << 20  # larger inputs are tiled where that is known to change nothing
 
 
+@dataclass
 class Model:
-    """`surroundings` are those of a user's network. Only our own networks are trusted with batches."""
+    """Enlarges tensors on the runtime's device, in batches and tiles that fit its memory."""
 
-    def __init__(
-        self,
-        network: nn.Module,
-        scale: int,
-        runtime: Runtime,
-        *,
-        ensemble: bool = False,
-        surroundings: Surroundings | None = None,
-    ) -> None:
-        self.surroundings = surroundings
-        self.network, self.scale, self.runtime, self.ensemble = network, scale, runtime, ensemble
+    network: nn.Module
+    scale: int
+    runtime: Runtime
+    ensemble: bool = False
+    surroundings: Surroundings | None = None  # of a user's network, which also gets one image at a time
+
+    def __post_init__(self) -> None:
+        network, scale, runtime, surroundings = self.network, self.scale, self.runtime, self.surroundings
         self.contract = Contract.of(network)
-        self.engine = runtime.engine if self.contract.traceable else "eager"
+        self.engine = runtime.engine_for(network)
         with exact_float32(), self.isolated():
-            self.compiled = compile_network(network, runtime)
+            self.compiled = runtime.prepare(network)
+        self.parameters = sum(parameter.numel() for parameter in network.parameters())
         self.growth = scale if self.contract.takes_bicubic else 1
         self.batch_pixels = BATCH_PIXELS[runtime.device.type] // self.growth**2
         self.tile = None if self.contract.receptive_radius is None else math.isqrt(WHOLE_PIXELS) // self.growth
         self.runs_in_strips = any(isinstance(part, Strips) and part.streamed for part in self.compiled.children())
         if self.tile and self.runs_in_strips:
             self.tile = LARGEST_OUTPUT_SIDE // scale
-        if self.contract.takes_any_channels:
-            self.batch_pixels = WHOLE_PIXELS
-        if surroundings:
-            self.batch_pixels = 0
+        if surroundings or not self.parameters:  # without feature maps, a large batch stays in cache
+            self.batch_pixels = 0 if surroundings else WHOLE_PIXELS
         self.tiled_inexactly = False
 
     def isolated(self, seed: int = 0) -> AbstractContextManager[None]:
@@ -69,7 +64,7 @@ class Model:
         if declared is None:
             radius = self._measured_radius()
         else:
-            radius = math.ceil(declared / self.growth) + BICUBIC_RADIUS * self.contract.takes_bicubic
+            radius = math.ceil(declared / self.growth) + (BICUBIC_RADIUS if self.contract.takes_bicubic else 0)
         return math.ceil(max(radius, BICUBIC_RADIUS) / multiple) * multiple
 
     @torch.inference_mode()
@@ -89,8 +84,7 @@ class Model:
         return int(changed.max()) // self.scale + 1 - SMALLEST_TILE if len(changed) else 0
 
     def _once(self, low: Tensor) -> Tensor:
-        # A copy, since a network may write to its input and other models need it too.
-        low = low if self.contract.takes_any_channels and not self.surroundings else low.clone()
+        low = low.clone() if self.surroundings else low  # a user's network may write to its input
         with self.isolated():
             return self.contract.apply(self.compiled, low, self.scale)
 
@@ -108,10 +102,9 @@ class Model:
         height, width = low.shape[-2:]
         output = low.new_empty(*low.shape[:2], height * self.scale, width * self.scale)
         self.tiled_inexactly = self.contract.receptive_radius is None
-        for tile in tiles(height, width, side):
-            outer = tile.grown(self.radius, height, width)
-            enlarged = self._averaged(low[..., *outer.slices])
-            output[..., *tile.scaled(self.scale).slices] = enlarged[..., *tile.within(outer).scaled(self.scale).slices]
+        for tile in tiles(height, width, side, self.radius):
+            enlarged = self._averaged(low[..., *tile.outer.slices])
+            output[..., *tile.inner.scaled(self.scale).slices] = enlarged[..., *tile.kept(self.scale)]
         return output
 
     def _within_memory(self, low: Tensor) -> Tensor:
@@ -134,34 +127,25 @@ class Model:
                     raise ModelError(f"ran out of memory even on tiles of {SMALLEST_TILE} pixels") from error
 
     @torch.inference_mode()
+    @exact_float32()
     def enlarge_encoded(self, low: Tensor) -> Tensor:
-        """N×C×h×w in [0, 1], with the channels that the network takes. It is never tiled."""
-        try:
-            with exact_float32():
-                return self._averaged(low.to(self.runtime.device))
-        except (RuntimeError, MemoryError) as error:
-            raise ModelError(describe(error)) from error
+        """N×C×h×w in [0, 1], with the channels that the network takes. It is never tiled, and ends on the CPU."""
+        return self._averaged(low.to(self.runtime.device)).cpu()
 
     @torch.inference_mode()
+    @exact_float32()
     def enlarge_planes(self, low: Tensor) -> Tensor:
         """N×1×h×w on the scale of luma in [0, 1]. An RGB network sees them as grey."""
-        with exact_float32():
-            if self.contract.takes_luma or self.contract.takes_any_channels:
-                return self._within_memory(low)
-            return self._within_memory(low.expand(-1, 3, -1, -1)).mean(1, keepdim=True)
+        if self.contract.encoding.channels in (1, None):
+            return self._within_memory(low)
+        return self._within_memory(low.expand(-1, 3, -1, -1)).mean(1, keepdim=True)
 
     @torch.inference_mode()
+    @exact_float32()
     def enlarge_rgb(self, low: Tensor) -> Tensor:
         """N×3×h×w in 0..255, not yet rounded. A luma network enlarges Y, and bicubic the chroma."""
-        low = low.float()
-        with exact_float32():
-            if self.contract.takes_any_channels:
-                return self._within_memory(low)
-            if self.contract.takes_luma:
-                low_luma = luma(low)  # taken out while the image is small
-                chroma = resize(add_luma(low, -low_luma), self.scale)
-                return add_luma(chroma, self._within_memory(low_luma / 255) * 255)
-            return self._within_memory(low / 255) * 255
+        low, encoding = low.float(), self.contract.encoding
+        return encoding.decode(self._within_memory(encoding.encode(low)), low, self.scale)
 
     def enlarge_band(self, band: np.ndarray, stretch: Stretch) -> np.ndarray:
         """One band of any type, in its own units, as float64."""

@@ -6,23 +6,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mfcn.engines.eager import Eager
 from mfcn.engines.fusion import Activation, Convolution
+from mfcn.engines.strips import Strips
 
 LANES = 16  # output channels that one vector instruction computes
 PLAIN = {Activation(): "none", Activation(0): "relu", Activation(is_silu=True): "swish"}
 
 
-def is_available(dtype: torch.dtype) -> bool:
-    if not torch.backends.mkldnn.is_available() or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+def is_available(device: torch.device, dtype: torch.dtype) -> bool:
+    is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if not (is_x86 and torch.backends.mkldnn.is_available()):
         return False
     if dtype == torch.float16:
         return bool(torch.ops.mkldnn._is_mkldnn_fp16_supported())
     return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def has_native_bfloat16() -> bool:
+def has_native_bfloat16(device: torch.device) -> bool:
     """Elsewhere oneDNN emulates it, more slowly than float32."""
-    return is_available(torch.bfloat16) and torch.cpu._is_avx512_bf16_supported()
+    return is_available(device, torch.bfloat16) and torch.cpu._is_avx512_bf16_supported()
 
 
 class OneDnnConvolution(nn.Module):
@@ -82,3 +85,7 @@ class BlockConvolution(nn.Module):
 def onednn_kernel(convolution: Convolution) -> nn.Module:
     outputs, _, height, _ = convolution.weight.shape
     return (BlockConvolution if outputs <= LANES // 4 and height > 1 else OneDnnConvolution)(convolution)
+
+
+def prepare(network: nn.Module, dtype: torch.dtype) -> nn.Module:
+    return Eager(Strips(network, onednn_kernel, dtype), dtype)

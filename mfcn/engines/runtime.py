@@ -1,7 +1,5 @@
 """Where and how networks run: device, precision and engine."""
 
-import ctypes
-import functools
 import platform
 import re
 from dataclasses import dataclass
@@ -9,15 +7,18 @@ from pathlib import Path
 from typing import Self
 
 import torch
+from torch import nn
 
-from mfcn.engines import onednn
+from mfcn.engines.folding import fold
+from mfcn.engines.registry import ENGINES, Engine, own_engine
+from mfcn.models.contract import Contract
 from mfcn.support.errors import InputError, choose
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-ENGINES = ("eager", "onednn", "triton")
 
 
 def find_device(name: str | None) -> torch.device:
+    """The device called `name`; without one, CUDA if it is there."""
     name = (name or ("cuda" if torch.cuda.is_available() else "cpu")).strip().lower()
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
         raise InputError(f"Unknown device '{name}'. Valid: cpu, cuda, cuda:N, mps.")
@@ -45,35 +46,31 @@ def synchronise(device: torch.device) -> None:
         torch.accelerator.synchronize(device)
 
 
-@functools.cache
-def reuse_freed_memory() -> None:
-    """Have glibc keep freed feature maps. Otherwise each layer faults in fresh pages, at a third of the time."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 40 << 20)  # keeping larger ones would fragment the heap without bound
-        libc.mallopt(trim_threshold, 512 << 20)
-
-
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
     precision: str
-    engine: str
+    engine: Engine
 
     @classmethod
     def choose(cls, device: str | None = None, precision: str = "fp32", engine: str | None = None) -> Self:
+        """From names as users type them. By default CUDA if it is there, and the first engine that is available."""
         found, precision = find_device(device), choose("precision", precision, DTYPES)
-        has_onednn = found.type == "cpu" and onednn.is_available(DTYPES[precision])
-        engine = choose("engine", engine or ("onednn" if has_onednn else "eager"), ENGINES)
-        if engine == "onednn" and not has_onednn:
-            raise InputError(f"Engine 'onednn' needs an x86 CPU with {precision} arithmetic as the device.")
-        if engine == "triton" and (found.type != "cuda" or torch.cuda.get_device_capability(found) < (8, 0)):
-            raise InputError("Engine 'triton' needs a CUDA device of compute capability 8.0 or more.")
-        if found.type == "cpu":
-            reuse_freed_memory()
-        return cls(found, precision, engine)
+        available = [name for name, each in ENGINES.items() if each.is_available(found, DTYPES[precision])]
+        if (name := choose("engine", engine or available[0], ENGINES)) not in available:
+            raise InputError(f"Engine '{name}' needs {ENGINES[name].needs}.")
+        return cls(found, precision, ENGINES[name])
 
     @property
     def dtype(self) -> torch.dtype:
         return DTYPES[self.precision]
+
+    def engine_for(self, network: nn.Module) -> Engine:
+        """This runtime's, if `network` may be rewritten for it."""
+        return self.engine if Contract.of(network).traceable else own_engine(network)
+
+    def prepare(self, network: nn.Module, *, training: bool = False) -> nn.Module:
+        """The module that runs `network` here. For `training`, it shares the network's parameters."""
+        network, engine = network.train(training).to(self.device), self.engine_for(network)
+        folded = fold(network, frozen=not training) if Contract.of(network).traceable else network
+        return (engine.for_training if training else engine.for_inference)(folded, self.dtype)

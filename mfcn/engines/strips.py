@@ -11,14 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from mfcn.engines.folding import Shuffle
 from mfcn.engines.fusion import Convolution, HalfPrelu, Kernel, fuse, is_pointwise
 
 STRIP_PIXELS = 100_000
 LEAST_ROWS = 16
 SEAM_ROWS = 4
 WHOLE_PIXELS = 70_000  # up to here one pass is as quick
-ROWWISE_LAYERS = (nn.PReLU, HalfPrelu, Shuffle, nn.PixelShuffle)
+ROWWISE_LAYERS = (nn.PReLU, HalfPrelu, nn.PixelShuffle)
 
 
 class _Unpadded(nn.Module):
@@ -91,7 +90,7 @@ class _Pass(fx.Interpreter):
             layer, chunks = self._layer(user), [rows]
             if layer and layer.padding and user.args[0] is source:
                 border = torch.zeros_like(rows[:, :, :1]).expand(-1, -1, layer.padding, -1)
-                chunks = [border] * (not self.received[user, source]) + chunks + [border] * is_last
+                chunks = ([] if self.received[user, source] else [border]) + chunks + ([border] if is_last else [])
             self.received[user, source] += 1
             self.queues[user][source].chunks += chunks
 

@@ -1,5 +1,6 @@
 """Cutting an image into tiles whose margins hide the seams."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -29,7 +30,17 @@ class Box(NamedTuple):
         return Box(*(edge * scale for edge in self))
 
 
-def tiles(height: int, width: int, side: int) -> Iterator[Box]:
-    for top in range(0, height, side):
-        for left in range(0, width, side):
-            yield Box(top, left, min(top + side, height), min(left + side, width))
+class Tile(NamedTuple):
+    inner: Box
+    outer: Box  # with the margin
+
+    def kept(self, scale: int = 1) -> tuple[slice, slice]:
+        """Where `inner` lies in the enlargement of `outer`."""
+        return self.inner.within(self.outer).scaled(scale).slices
+
+
+def tiles(height: int, width: int, side: int, margin: int = 0) -> Iterator[Tile]:
+    """Squares of `side` pixels that cover the image, each with up to `margin` more all round."""
+    for top, left in itertools.product(range(0, height, side), range(0, width, side)):
+        inner = Box(top, left, min(top + side, height), min(left + side, width))
+        yield Tile(inner, inner.grown(margin, height, width))

@@ -23,15 +23,20 @@ def _size(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def _gain(found: np.ndarray, due: np.ndarray, allowed: float) -> float | None:
+    """The large factor that turns `due` into `found` to within `allowed`, if there is one."""
+    gain = _size(found) / _size(due) if due.any() and found.any() else 1
+    return gain if max(gain, 1 / gain) > LEAST_GAIN and _size(found / gain - due) <= allowed else None
+
+
 def _other_units(found: np.ndarray, due: np.ndarray, peak: float, error: float, is_file: bool) -> str | None:
     contrast = _size(due - due.mean())
-    gain = _size(found) / _size(due) if due.any() else 1
     # An image of even texture has almost no contrast between its cells.
     allowed = max(contrast / 2, _size(due) / 10 if is_file and np.ptp(found) else 0, _size(due) * 1e-6)
-    if gain and not 1 / LEAST_GAIN < gain < LEAST_GAIN and _size(found / gain - due) <= allowed:
+    if gain := _gain(found, due, allowed):
         factor = f"{gain:,.0f} times too large" if gain > 1 else f"{1 / gain:,.0f} times too small"
         return f"its values are about {factor}, so they seem to be in other units"
-    if _size((found + peak) / 2 - due) < min(error, contrast) * ERROR_LEFT:
+    if _size((found + peak) / 2 - due) < min(error, contrast) / 5:
         return "its values seem to run from −1 to 1 of the range instead of from 0 to 1"
     return None
 
@@ -63,8 +68,6 @@ def find_mismatch(image: np.ndarray, truth: np.ndarray, peak: float, *, is_file:
     if reason := _other_units(found, due, peak, error, is_file) or _other_order(found, due, error):
         return reason
     found, due = (cells - cells.mean(1, keepdims=True) for cells in (found, due))
-    if is_file and due.any() and found.any():
-        gain = _size(found) / _size(due)
-        if not 1 / LEAST_GAIN < gain < LEAST_GAIN and _size(found / gain - due) < _size(due) / 2:
-            return f"its contrast is {gain:.3g} times the ground truth's, so it seems to be in other units"
+    if is_file and (gain := _gain(found, due, _size(due) / 2)):
+        return f"its contrast is {gain:.3g} times the ground truth's, so it seems to be in other units"
     return None

@@ -68,13 +68,11 @@ def find_images(folder: Path, *, with_outputs: bool = False) -> list[Path]:
         if JOURNAL in files and parent != folder and not with_outputs:
             journals[parent] = read_journal(parent)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir")))
-        paths = (parent / name for name in files if not name.startswith(".") and not name.endswith(CURVE_SUFFIX))
+        paths = [parent / name for name in files if not name.startswith(".") and not name.endswith(CURVE_SUFFIX)]
+        for top, names in journals.items():
+            paths = [path for path in paths if not (path.is_relative_to(top) and journal_name(top, path) in names)]
         found += [path for path in paths if path.suffix.lower() in SUFFIXES]
-
-    def is_enlargement(path: Path) -> bool:
-        return any(path.is_relative_to(top) and journal_name(top, path) in names for top, names in journals.items())
-
-    return sorted((path for path in found if not is_enlargement(path)), key=Path.as_posix)
+    return sorted(found, key=Path.as_posix)
 
 
 def _check_size(path: Path, width: int, height: int) -> None:
@@ -114,6 +112,7 @@ def _read_with_pillow(path: Path) -> Picture:
 
 
 def read_picture(path: Path, window: Window | None = None) -> Picture:
+    """The image in `path`, or a `window` of it."""
     try:
         with path.open("rb") as file:
             header = file.read(PNG_DEPTH_OFFSET + 1)
@@ -131,6 +130,7 @@ def lossless_suffix(pixels: np.ndarray) -> str:
 
 
 def encode_picture(picture: Picture, suffix: str) -> bytes:
+    """`picture` as a file of the format that `suffix` names."""
     driver = rasters.DRIVERS.get(suffix.lower(), "GTiff")
     pixels = picture.pixels if picture.alpha is None else np.concatenate([picture.pixels, picture.alpha[None]])
     if picture.is_8bit_colour:

@@ -31,6 +31,7 @@ def naming_damage(path: Path | str) -> Iterator[None]:
 
 
 def open_raster(path: Path) -> Raster:
+    """`path` opened by GDAL for reading."""
     # Picture formats only: a VRT under another name could point at any file or address.
     with naming_damage(path), rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN=True):
         raster = rasterio.io.DatasetReader(path.absolute(), driver=["GTiff", *DRIVERS.values()])

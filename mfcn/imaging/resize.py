@@ -2,10 +2,12 @@
 
 import functools
 import math
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 BLOCK = 64  # outputs per dense block: keeps the work linear in the image and the products efficient
 
@@ -56,12 +58,35 @@ def _bicubic(size: int, factor: float, dtype: torch.dtype, device: torch.device)
     return banded(mirrored, weights / weights.sum(1, keepdim=True), dtype, device)
 
 
+class Enlarge(nn.Module):
+    """`resize` by a whole factor for one channel, as a convolution, which exports with free height and width."""
+
+    kernel: Tensor
+
+    def __init__(self, scale: int) -> None:
+        super().__init__()
+        self.scale = scale
+        centres = (torch.arange(scale, dtype=torch.float64) + 0.5) / scale - 0.5
+        phases = keys(centres[:, None] - torch.arange(-2, 3))
+        kernel = torch.einsum("ay,bx->abyx", phases, phases).reshape(scale**2, 1, 5, 5)
+        self.register_buffer("kernel", kernel.float(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.pad(x, (1, 1, 1, 1), mode="replicate")
+        x = torch.cat([x[:, :, 2:3], x, x[:, :, -3:-2]], 2)
+        x = torch.cat([x[..., 2:3], x, x[..., -3:-2]], 3)
+        with nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False):  # stays in float32
+            return F.pixel_shuffle(F.conv2d(x, self.kernel), self.scale)
+
+
 def _filters(image: Tensor, factor: float) -> list[list[Block]]:
     return [_bicubic(size, factor, image.dtype, image.device) for size in image.shape[-2:]]
 
 
 def resize(image: Tensor, factor: float) -> Tensor:
-    """Resize the last two axes of a float tensor, with no rounding."""
+    """Resize the last two axes of a float tensor by `factor`, with no rounding."""
+    if torch.compiler.is_exporting():
+        return torch.cat([Enlarge(int(factor))(channel) for channel in image.split(1, 1)], 1)
     down, across = _filters(image, factor)
     if factor > 1:  # the cheaper order, and the same result
         return filter_height(filter_width(image, across), down)

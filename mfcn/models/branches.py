@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mfcn.models.convolution import ComputedConvolution
+
 WIDENING = 2
 ORIENTATIONS = 8
 
@@ -28,7 +30,7 @@ def plain(inputs: int, outputs: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=1)
 
 
-class Branches(nn.Module):
+class Branches(ComputedConvolution):
     """A 1×1, a wide 3×3 and a 1×1 convolution in a chain, beside a 1×1 shortcut, as SPAN trains (Wan et al. 2024).
 
     The kernels are multiplied out at each step, so the image passes through one convolution only.
@@ -47,15 +49,6 @@ class Branches(nn.Module):
             widened = self.spatial.weight.permute(0, 2, 3, 1) @ self.widen.weight.flatten(1)
             chain = (self.narrow.weight.flatten(1) @ widened.flatten(1)).unflatten(1, widened.shape[1:])
         return chain.permute(0, 3, 1, 2) + F.pad(self.shortcut.weight, (1, 1, 1, 1)), self.bias
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.conv2d(x, *self.kernel_and_bias(), padding=1)
-
-    @torch.no_grad()
-    def merged(self) -> nn.Conv2d:
-        layer = nn.Conv2d(self.shortcut.in_channels, self.shortcut.out_channels, 3, padding=1, device="meta")
-        layer.weight, layer.bias = (nn.Parameter(tensor.clone()) for tensor in self.kernel_and_bias())
-        return layer
 
 
 class SymmetricBranches(Branches):

@@ -1,6 +1,7 @@
-"""What a checkpoint says about itself. Needs no torch."""
+"""What identifies a trained network: its checkpoint's card, and its signature. Needs no torch."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from mfcn.support.settings import explain
 FORMAT = 1
 METADATA_KEY = "mfcn"
 FULL_BUDGET_PIXELS = 12_000 * 64 * 70**2
+Signature = list[float]  # a few numbers that tell networks apart by what they do, whatever files they came from
+SAME_LEVELS = 0.01  # devices and engines agree far within this, in 8-bit levels
 
 
 class Budget(BaseModel):
@@ -25,6 +28,11 @@ class Budget(BaseModel):
     @property
     def provisional(self) -> bool:
         return self.steps * self.batch * self.patch**2 < FULL_BUDGET_PIXELS
+
+    @property
+    def stated(self) -> str:
+        """For a bundled checkpoint, with the warning that is due."""
+        return f"{self}; provisional" if self.provisional else str(self)
 
     def __str__(self) -> str:
         start = "fine-tuned for " if self.fine_tuned else ""
@@ -64,3 +72,8 @@ def read_card(path: Path) -> Card | None:
         raise InputError(explain(error, path)) from error
     except (SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: {error}") from error
+
+
+def behave_alike(first: Signature, second: Signature) -> bool:
+    """Whether two signatures are of one network."""
+    return len(first) == len(second) and math.dist(first, second) <= SAME_LEVELS * math.sqrt(len(first))

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mfcn.imaging.resize import resize
+from mfcn.models.encodings import LUMA, RGB, Encoding
 from mfcn.support.errors import ModelError, describe
 
 
@@ -21,8 +22,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @dataclass(frozen=True)
 class Contract:
-    takes_luma: bool = False  # N×1 studio-range Y instead of RGB
-    takes_any_channels: bool = False  # treats each channel alone, however many there are
+    encoding: Encoding = RGB  # `takes_luma = True` is short for LUMA
     takes_bicubic: bool = False  # the bicubic enlargement instead of the small image
     value_range: float = 1  # white, in what it takes and gives
     size_multiple: int = 1  # the input is padded to a multiple of this, and the output cut back
@@ -31,20 +31,23 @@ class Contract:
 
     @classmethod
     def of(cls, network: nn.Module) -> Self:
-        return cls(
-            **{field.name: getattr(network, field.name) for field in fields(cls) if hasattr(network, field.name)}
-        )
+        """What `network` declares."""
+        stated = {field.name: getattr(network, field.name) for field in fields(cls) if hasattr(network, field.name)}
+        if not isinstance(stated.get("encoding"), Encoding):  # a user's network may have a layer of that name
+            stated["encoding"] = LUMA if getattr(network, "takes_luma", False) else RGB
+        return cls(**stated)
 
     @property
     def channels(self) -> int:
-        return 1 if self.takes_luma else 3
+        return self.encoding.channels or 3
 
     def apply(self, network: nn.Module, low: Tensor, scale: int) -> Tensor:
-        """Enlarge `low`, which is in the network's colour space."""
+        """Enlarge `low`, which is encoded already, by `scale`."""
         image, growth = (resize(low, scale), 1) if self.takes_bicubic else (low, scale)
         return self.call(network, image, growth)
 
     def call(self, network: nn.Module, image: Tensor, growth: int) -> Tensor:
+        """Run `network` on `image`, and require an output `growth` times its size."""
         height, width = image.shape[-2:]
         below, right = -height % self.size_multiple, -width % self.size_multiple
         if below or right:
@@ -65,6 +68,4 @@ class Contract:
 
 
 def _size(shape: tuple[int, ...]) -> str:
-    if len(shape) != 4:
-        return f"a tensor of shape {tuple(shape)}"
-    return f"{shape[3]}×{shape[2]} pixels (batch {shape[0]}, {shape[1]} channels)"
+    return f"{shape[3]}×{shape[2]} pixels in shape {tuple(shape)}" if len(shape) == 4 else f"shape {tuple(shape)}"

@@ -2,11 +2,9 @@
 
 import math
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mfcn.imaging.resize import keys
 from mfcn.support.errors import InputError
 
 GREY = 0.5  # subtracted on the way in, so that zero padding means mid-grey
@@ -40,29 +38,6 @@ def _initialise(layer: nn.Conv2d | nn.ConvTranspose2d, std: float) -> None:
     assert layer.bias is not None
     nn.init.normal_(layer.weight, std=std)
     nn.init.zeros_(layer.bias)
-
-
-class Enlarge(nn.Module):
-    """`resize` by a whole factor for one channel, as a convolution, which exports with free height and width."""
-
-    kernel: Tensor
-
-    def __init__(self, scale: int) -> None:
-        super().__init__()
-        self.scale = scale
-        centres = (torch.arange(scale, dtype=torch.float64) + 0.5) / scale - 0.5
-        phases = keys(centres[:, None] - torch.arange(-2, 3))
-        kernel = torch.einsum("ay,bx->abyx", phases, phases).reshape(scale**2, 1, 5, 5)
-        self.register_buffer("kernel", kernel.float(), persistent=False)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = F.pad(x, (1, 1, 1, 1), mode="replicate")
-        x = torch.cat([x[:, :, 2:3], x, x[:, :, -3:-2]], 2)
-        x = torch.cat([x[..., 2:3], x, x[..., -3:-2]], 3)
-        if x.is_meta:  # autocast knows no such device
-            return F.pixel_shuffle(F.conv2d(x, self.kernel), self.scale)
-        with torch.autocast(x.device.type, enabled=False):  # the residual's base stays in float32
-            return F.pixel_shuffle(F.conv2d(x, self.kernel), self.scale)
 
 
 class Upsampler(nn.Module):

@@ -4,8 +4,9 @@ from math import prod
 
 from torch import Tensor, nn
 
+from mfcn.imaging.resize import Enlarge
 from mfcn.models.branches import Layout, SymmetricBranches, features, pixels, plain
-from mfcn.models.layers import GREY, Enlarge, LumaNetwork
+from mfcn.models.layers import GREY, LumaNetwork
 
 WIDTH, BLOCKS = 32, 7
 GAIN = 16  # brings detail to about unit size

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from mfcn.models.layers import GREY, Enlarge, LumaNetwork, Upsampler, conv, leaky
+from mfcn.imaging.resize import Enlarge
+from mfcn.models.layers import GREY, LumaNetwork, Upsampler, conv, leaky
 
 PATHS = {"a": (1, 3), "b": (1, 2, 3), "c": (0, 1, 2, 3)}  # 0: the block's input; k: the output of unit k
 

@@ -10,7 +10,7 @@ import torch
 
 from mfcn.engines.memory import peak_bytes
 from mfcn.engines.model import Model
-from mfcn.engines.tiles import Box, tiles
+from mfcn.engines.tiles import Box, Tile, tiles
 from mfcn.imaging.resize import quantise, resize
 from mfcn.imaging.values import fill_gaps, to_dtype
 from mfcn.scenes.scene import Scene
@@ -25,11 +25,11 @@ PROBE = 32
 
 @dataclass
 class Window:
-    tile: Box
-    outer: Box  # the tile and its margin
-    filled: np.ndarray | None  # of `outer`; None where the tile is empty
-    pixels: np.ndarray  # of `tile`, as stored
+    tile: Tile
+    filled: np.ndarray | None  # with the margin, and its gaps filled; None where the tile is empty
+    pixels: np.ndarray  # without the margin, as stored
     valid: np.ndarray
+    mask: np.ndarray | None  # the raster's own
 
 
 def repeated(pixels: np.ndarray, scale: int) -> np.ndarray:
@@ -55,54 +55,53 @@ class Enlarger:
         self.model, self.scene, self.scale = model, scene, model.scale
         multiple = model.contract.size_multiple
         self.tile = math.ceil((tile or self._largest_tile()) / multiple) * multiple
+        self.margin = model.radius if max(scene.shape[1:]) > self.tile else 0
         self.stretches = scene.stretches()
 
     def _largest_tile(self) -> int:
         model, (bands, height, width) = self.model, self.scene.shape
         if max(height, width) <= 2 * TILE_STEP:
             return 2 * TILE_STEP
-        per_pixel: float
         if model.runs_in_strips:
-            per_pixel = 48 * self.scale**2  # a few float copies of the output
-        elif hasattr(model.network, "foreign_engine"):  # its memory cannot be seen
+            per_pixel = 48.0 * self.scale**2  # a few float copies of the output
+        elif not model.engine.is_torch:  # its memory cannot be seen
             per_pixel = 1024 * self.scale**2
         else:
             probe = torch.zeros(1, 3, PROBE, PROBE, device=model.runtime.device)
             per_pixel = peak_bytes(lambda: model.enlarge_rgb(probe), model.runtime.device) / PROBE**2
-        per_pixel += self.scale**2 * (4 * bands * self.scene.dtype.itemsize + 24 * (not self.scene.is_rgb))
+        per_pixel += self.scale**2 * (4 * bands * self.scene.dtype.itemsize + (0 if self.scene.is_rgb else 24))
         side = min(math.isqrt(int(WINDOW_BYTES / per_pixel)), model.tile or 1024) - 2 * model.radius
         side = min(side, max(MARGINS_PER_TILE * model.radius, 4 * TILE_STEP))
         return max(side // TILE_STEP * TILE_STEP, TILE_STEP)
 
-    def _read(self, tile: Box) -> Window:
+    def _read(self, tile: Tile) -> Window:
         _, height, width = self.scene.shape
-        is_whole = tile.area == height * width
-        outer = tile if is_whole else tile.grown(self.model.radius, height, width)
-        pixels, valid = self.scene.read(outer)
-        inner = (slice(None), *tile.within(outer).slices)
+        pixels, valid = self.scene.read(tile.outer)
+        inner = (slice(None), *tile.kept())
         filled: np.ndarray | None = pixels
         if not valid[inner].any():
             filled = None
         elif not valid.all():
             # A gap in the margin must be filled as it is in the neighbouring tile, so look further still.
-            wider = tile if is_whole else outer.grown(math.ceil(self.model.radius * math.sqrt(2)), height, width)
-            filled = fill_gaps(*self.scene.read(wider))[:, *outer.within(wider).slices]
-        return Window(tile, outer, filled, pixels[inner], valid[inner])
+            wider = tile.outer.grown(math.ceil(self.margin * math.sqrt(2)), height, width)
+            filled = fill_gaps(*self.scene.read(wider))[:, *tile.outer.within(wider).slices]
+        mask = self.scene.read_mask(tile.inner) if self.scene.read_mask else None
+        return Window(tile, filled, pixels[inner], valid[inner], mask)
 
     def _bands(self, window: Window, filled: np.ndarray) -> Iterator[np.ndarray]:
-        scene, inner = self.scene, window.tile.within(window.outer).scaled(self.scale).slices
+        scene, inner = self.scene, window.tile.kept(self.scale)
         if scene.is_rgb:
             low = torch.from_numpy(np.array(filled[:3]))[None].to(self.model.runtime.device)
             rgb = self.model.enlarge_rgb(low)[0, :, *inner]
-            _require_finite(bool(rgb.sum().isfinite()), window)
+            _require_finite(bool(rgb.sum().isfinite()), window.tile.inner)
             yield from quantise(rgb).byte().cpu().numpy()
-        for index in range(3 * scene.is_rgb, len(filled)):
+        for index in range(3 if scene.is_rgb else 0, len(filled)):
             if index == scene.alpha:
                 smooth = resize(torch.from_numpy(filled[index].astype(np.float64)), self.scale).numpy()
                 values = smooth.clip(filled[index].min(), filled[index].max())[inner]
             else:
                 values = self.model.enlarge_band(filled[index], self.stretches[index])[inner]
-                _require_finite(bool(np.isfinite(values).all()), window)
+                _require_finite(bool(np.isfinite(values).all()), window.tile.inner)
             yield to_dtype(values, scene.dtype)
 
     def _enlarge(self, window: Window) -> np.ndarray:
@@ -117,24 +116,21 @@ class Enlarger:
                 np.copyto(band, repeated(stored, self.scale), where=repeated(~valid, self.scale))
         return output
 
-    def __iter__(self) -> Generator[tuple[Box, np.ndarray], None, None]:
-        """Each tile, in input pixels, with its enlargement. The next is read meanwhile."""
-        _, height, width = self.scene.shape
-        if max(height, width) > self.tile:
-            _ = self.model.radius  # measured here, not in the reading thread
-        with closing(map_ahead(self._read, tiles(height, width, self.tile), ahead=1)) as windows:
+    def __iter__(self) -> Generator[tuple[Window, np.ndarray], None, None]:
+        """Each window with its enlargement. The next is read meanwhile."""
+        with closing(map_ahead(self._read, tiles(*self.scene.shape[1:], self.tile, self.margin), ahead=1)) as windows:
             for window in windows:
-                yield window.tile, self._enlarge(window)
+                yield window, self._enlarge(window)
 
     def whole(self, advance: Callable[[int], None] = lambda pixels: None) -> np.ndarray:
         bands, height, width = self.scene.shape
         output = np.empty((bands, height * self.scale, width * self.scale), self.scene.dtype)
-        for tile, pixels in self:
-            output[:, *tile.scaled(self.scale).slices] = pixels
-            advance(tile.area)
+        for window, pixels in self:
+            output[:, *window.tile.inner.scaled(self.scale).slices] = pixels
+            advance(window.tile.inner.area)
         return output
 
 
-def _require_finite(is_finite: bool, window: Window) -> None:
+def _require_finite(is_finite: bool, corner: Box) -> None:
     if not is_finite:
-        raise ModelError(f"The model gave NaN or infinity near row {window.tile.top}, column {window.tile.left}.")
+        raise ModelError(f"The model gave NaN or infinity near row {corner.top}, column {corner.left}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mfcn.imaging.pictures import TIFF_SUFFIXES, find_images
 from mfcn.imaging.rasters import open_raster
-from mfcn.models.signature import Signature, behave_alike
+from mfcn.models.card import Signature, behave_alike
 from mfcn.scenes.upscaler import Upscaler, needs_geotiff
 from mfcn.support.errors import InputError, ModelError, describe, listing
 from mfcn.support.files import digest, digest_files
@@ -19,23 +19,23 @@ from mfcn.support.progress import notice, progress_bar
 
 
 @dataclass(frozen=True)
-class Job:
+class FileJob:
     source: Path
     target: Path
     cog: bool
 
 
-Result = tuple[Job, Exception | None]
-Executor = Callable[[Iterable[Job]], Iterator[Result]]
+Executor = Callable[[Iterable[FileJob]], Iterator[tuple[FileJob, Exception | None]]]
 
 
-def do_job(upscaler: Upscaler, job: Job) -> Result:
+def do_job(upscaler: Upscaler, job: FileJob) -> Exception | None:
+    """Enlarge one file, and return the reason if that fails."""
     try:
         with exclusive(job.target):
             upscaler.file(job.source, job.target, cog=job.cog, quiet=True)
     except (InputError, ModelError) as error:
-        return job, error
-    return job, None
+        return error
+    return None
 
 
 def _content(source: Path) -> str:
@@ -57,11 +57,11 @@ class _Journal:
         self.signature = next((other for other in known if behave_alike(signature, other)), signature)
         self.settings = digest(settings, self.signature or uuid.uuid4())
 
-    def _entry(self, job: Job, state: str) -> str:
+    def _entry(self, job: FileJob, state: str) -> str:
         output = digest_files([job.target]) if state == "done" else ""
         return f"{digest(self.settings, job.cog, self._content(job.source), output)} {state}"
 
-    def says(self, job: Job, state: str) -> bool:
+    def says(self, job: FileJob, state: str) -> bool:
         entry = self.states.get(journal_name(self.folder, job.target), "")
         return entry.endswith(state) and entry == self._entry(job, state)
 
@@ -70,18 +70,18 @@ class _Journal:
         with (self.folder / JOURNAL).open("a") as file:
             print(f"\n{name} {text}", end="", file=file)
 
-    def record(self, job: Job, state: str) -> None:
+    def record(self, job: FileJob, state: str) -> None:
         if (model := f"model-{digest(self.signature)}") not in self.states:
             self._append(model, json.dumps(self.signature))
         self._append(journal_name(self.folder, job.target), self._entry(job, state))
 
 
-def _plan(source: Path, target: Path, cog: bool) -> list[Job]:
+def _plan(source: Path, target: Path, cog: bool) -> list[FileJob]:
     if source.is_relative_to(target):
         raise InputError(f"The output folder {target} is or holds the input folder; name another.")
     if target.is_file():
         raise InputError(f"{target} is a file, and the input is a folder.")
-    jobs: dict[Path, Job] = {}
+    jobs: dict[Path, FileJob] = {}
     for path in (path for path in find_images(source) if not path.is_relative_to(target)):
         output = target / path.relative_to(source)
         with suppress(InputError):  # a broken file is reported in its turn
@@ -89,7 +89,7 @@ def _plan(source: Path, target: Path, cog: bool) -> list[Job]:
                 output = output.with_suffix(".tif")
         if output in jobs or (output.exists() and output.samefile(path)):
             raise InputError(f"{path} would be written to {output}, which is an input or another file's output.")
-        jobs[output] = Job(path, output, cog)
+        jobs[output] = FileJob(path, output, cog)
     if not jobs:
         raise InputError(f"{source} has no images (PNG, JPEG, WebP, BMP or TIFF).")
     return list(jobs.values())
@@ -98,18 +98,17 @@ def _plan(source: Path, target: Path, cog: bool) -> list[Job]:
 def upscale_folder(
     source: Path, target: Path, settings: str, signature: Signature, execute: Executor, cog: bool, overwrite: bool
 ) -> None:
-    """A file that fails does not stop the others; all failures are raised together at the end.
+    """Enlarge each image in `source` into `target`, through `execute`. Failures are raised together at the end.
 
     Earlier outputs are kept where `settings`, a digest of the model's description and options, and the model's
     `signature` are as they were.
     """
-    source, target = source.resolve(), target.resolve()
-    jobs = _plan(source, target, cog)
+    jobs = _plan(source.resolve(), target.resolve(), cog)
     with exclusive_folder(target):
-        _continue(jobs, _Journal(target, settings, signature), execute, overwrite)
+        _continue(jobs, _Journal(target.resolve(), settings, signature), execute, overwrite)
 
 
-def _continue(jobs: list[Job], journal: _Journal, execute: Executor, overwrite: bool) -> None:
+def _continue(jobs: list[FileJob], journal: _Journal, execute: Executor, overwrite: bool) -> None:
     due = [job for job in jobs if not (job.target.exists() and journal.says(job, "done"))]
     if not overwrite and (taken := [job for job in due if job.target.exists() and not journal.says(job, "begun")]):
         raise InputError(
@@ -119,7 +118,7 @@ def _continue(jobs: list[Job], journal: _Journal, execute: Executor, overwrite: 
     if len(due) < len(jobs):
         notice(f"{len(jobs) - len(due)} of {len(jobs)} images were already done.")
 
-    def begun() -> Iterator[Job]:
+    def begun() -> Iterator[FileJob]:
         for job in due:
             journal.record(job, "begun")
             yield job

@@ -11,78 +11,42 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
-from rasterio.control import GroundControlPoint
 from rasterio.errors import RasterioError
-from rasterio.rpc import RPC
 
 from mfcn.engines.tiles import Box
-from mfcn.imaging.rasters import Raster, has_stored_mask, open_raster
-from mfcn.scenes.enlarger import Enlarger, repeated
-from mfcn.scenes.scene import RGB, as_window
+from mfcn.imaging.rasters import has_stored_mask
+from mfcn.scenes.description import Description
+from mfcn.scenes.enlarger import Enlarger, Window, repeated
+from mfcn.scenes.scene import RED_GREEN_BLUE, Scene, as_window
 from mfcn.support.files import replacing
 from mfcn.support.threads import map_ahead
 
 GDAL_CACHE_BYTES = 128 << 20
-NOT_COPIED = {"IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC"}
 SIDECARS = (".aux.xml", ".ovr", ".msk")
 
 
-def _profile(source: Raster, scale: int, tile: int) -> dict[str, Any]:
+def _profile(scene: Scene, description: Description, scale: int, tile: int) -> dict[str, Any]:
+    bands, height, width = scene.shape
     # Blocks that tiles fill whole are compressed once.
     block = next((side for side in range(512, 63, -16) if tile * scale % side == 0), 256)
-    profile = {
+    return description.place(scale) | {
         "driver": "GTiff",
-        "width": source.width * scale,
-        "height": source.height * scale,
-        "count": source.count,
-        "dtype": source.dtypes[0],
-        "nodata": source.nodata,
-        "crs": source.crs,
-        "photometric": "rgb" if source.colorinterp[:3] == RGB else "minisblack",
-        "interleave": "pixel" if source.count <= 4 else "band",
+        "width": width * scale,
+        "height": height * scale,
+        "count": bands,
+        "dtype": scene.dtype,
+        "nodata": scene.nodata,
+        "photometric": "rgb" if description.bands["colorinterp"][:3] == RED_GREEN_BLUE else "minisblack",
+        "interleave": "pixel" if bands <= 4 else "band",
         "tiled": True,
         "blockxsize": block,
         "blockysize": block,
         "compress": "deflate",
         "zlevel": 1,
         "num_threads": "all_cpus",
-        "predictor": 3 if np.dtype(source.dtypes[0]).kind == "f" else 2,
+        "predictor": 3 if scene.dtype.kind == "f" else 2,
         "bigtiff": "if_safer",
     }
-    if not source.transform.is_identity or source.crs:
-        a, b, c, d, e, f = source.transform[:6]
-        profile["transform"] = rasterio.Affine(a / scale, b / scale, c, d / scale, e / scale, f)
-    return profile
-
-
-def _scaled_rpcs(rpcs: RPC, scale: int) -> RPC:
-    """RPCs count from the centre of the first pixel, not from its corner."""
-    values = rpcs.to_dict()
-    for axis in ("line", "samp"):
-        values[f"{axis}_off"] = (values[f"{axis}_off"] + 0.5) * scale - 0.5
-        values[f"{axis}_scale"] *= scale
-    return RPC(**values)
-
-
-def _copy_tags(source: Raster, target: Raster, band: int) -> None:
-    for namespace in {None, *filter(None, source.tag_namespaces(band))} - NOT_COPIED:
-        tags = {key: value for key, value in source.tags(band, namespace).items() if not key.startswith("STATISTICS_")}
-        if namespace and namespace.startswith("xml:"):  # one document, which rasterio can write only as key=value
-            tags = dict([text.partition("=")[::2] for text in tags.values() if "=" in text])
-        target.update_tags(band, namespace, **{k: v for k, v in tags.items() if k not in ("bidx", "ns")})
-
-
-def _copy_metadata(source: Raster, target: Raster, scale: int) -> None:
-    for band in range(source.count + 1):
-        _copy_tags(source, target, band)
-    for name in ("colorinterp", "descriptions", "scales", "offsets", "units"):
-        setattr(target, name, getattr(source, name))
-    points, crs = source.gcps
-    if points:
-        moved = [GroundControlPoint(p.row * scale, p.col * scale, p.x, p.y, p.z, p.id, p.info) for p in points]
-        target.gcps = (moved, crs or rasterio.CRS())
-    if source.rpcs:
-        target.rpcs = _scaled_rpcs(source.rpcs, scale)
 
 
 @contextmanager
@@ -93,23 +57,21 @@ def _naming_failure(path: Path) -> Iterator[None]:
         raise OSError(f"{path} could not be written (is the disk full?): {error.__cause__ or error}") from error
 
 
-def _stream(source: Raster, enlarger: Enlarger, path: Path, advance: Callable[[int], None]) -> dict[Box, int]:
+def _stream(enlarger: Enlarger, path: Path, advance: Callable[[int], None]) -> dict[Box, int]:
     """Write every window in a thread of its own, and return a checksum of each."""
-    scale = enlarger.scale
-    with (
-        open_raster(Path(source.name)) as masks,  # a GDAL handle serves one thread
-        rasterio.open(path, "w", **_profile(source, scale, enlarger.tile)) as target,
-    ):
-        _copy_metadata(source, target, scale)
+    scene, scale = enlarger.scene, enlarger.scale
+    assert scene.description
+    with rasterio.open(path, "w", **_profile(scene, scene.description, scale, enlarger.tile)) as target:
+        scene.description.write_to(target, scale)
 
-        def write(result: tuple[Box, np.ndarray]) -> tuple[Box, int]:
-            tile, pixels = result
-            box = tile.scaled(scale)
+        def write(result: tuple[Window, np.ndarray]) -> tuple[Box, int]:
+            window, pixels = result
+            box = window.tile.inner.scaled(scale)
             with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
                 target.write(pixels, window=as_window(box))
-                if has_stored_mask(masks):
-                    target.write_mask(repeated(masks.read_masks(1, window=as_window(tile)), scale), as_window(box))
-            advance(tile.area)
+                if window.mask is not None:
+                    target.write_mask(repeated(window.mask, scale), as_window(box))
+            advance(window.tile.inner.area)
             return box, zlib.crc32(pixels.data)
 
         with closing(iter(enlarger)) as results:
@@ -142,18 +104,19 @@ def _verify(path: Path, checksums: dict[Box, int], has_mask: bool) -> None:
                 raise RasterioError("it does not read back as it was written")
 
 
-def write_geotiff(source: Raster, enlarger: Enlarger, path: Path, cog: bool, advance: Callable[[int], None]) -> None:
+def write_geotiff(enlarger: Enlarger, path: Path, cog: bool, advance: Callable[[int], None]) -> None:
+    """Write the enlarged scene to `path`, cloud optimised if `cog`, telling `advance` of the input pixels done."""
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), _naming_failure(path), replacing(path, "scene") as partial:
         plain = partial.with_suffix(".plain") if cog else partial
         try:
-            checksums = _stream(source, enlarger, plain, advance)
+            checksums = _stream(enlarger, plain, advance)
             if cog:
                 _optimise_for_cloud(plain, partial)
-            _verify(partial, checksums, has_stored_mask(source))
+            _verify(partial, checksums, enlarger.scene.read_mask is not None)
             for suffix in SIDECARS:  # those of a replaced file would misdescribe this one
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
             if (extra := Path(f"{partial}.aux.xml")).exists():  # what TIFF has no tag for
                 extra.replace(f"{path}.aux.xml")
         finally:
-            for leftover in (f"{partial}.aux.xml", f"{plain}.aux.xml", *[str(plain)] * cog):
-                Path(leftover).unlink(missing_ok=True)
+            for leftover in {Path(f"{partial}.aux.xml"), Path(f"{plain}.aux.xml"), plain} - {partial}:
+                leftover.unlink(missing_ok=True)

@@ -12,10 +12,11 @@ from mfcn.engines.tiles import Box, tiles
 from mfcn.imaging import rasters
 from mfcn.imaging.pictures import Picture
 from mfcn.imaging.values import Stretch, require_declared_fill
+from mfcn.scenes.description import Description
 
 SURVEY_TILE = 512
 SURVEY_VALUES = 1 << 22  # over all bands
-RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+RED_GREEN_BLUE = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
 def as_window(box: Box) -> Window:
@@ -30,6 +31,8 @@ class Scene:
     is_rgb: bool
     alpha: int | None = None
     nodata: float | None = None
+    description: Description | None = None  # of a scene from a raster
+    read_mask: Callable[[Box], np.ndarray] | None = None  # where the raster stores a mask of its own
 
     @classmethod
     def of_picture(cls, picture: Picture, nodata: float | None = None) -> Self:
@@ -46,9 +49,15 @@ class Scene:
     @classmethod
     def of_raster(cls, raster: rasters.Raster) -> Self:
         dtype, alpha = np.dtype(raster.dtypes[0]), rasters.alpha_band(raster)
-        is_rgb = dtype == np.uint8 and raster.colorinterp[:3] == RGB and raster.count == 3 + (alpha is not None)
+        is_rgb = (
+            dtype == np.uint8 and raster.colorinterp[:3] == RED_GREEN_BLUE and raster.count == 3 + (alpha is not None)
+        )
         shape = (raster.count, *raster.shape)
-        return cls(shape, dtype, lambda box: rasters.read_window(raster, as_window(box)), is_rgb, alpha, raster.nodata)
+        scene = cls(shape, dtype, lambda box: rasters.read_window(raster, as_window(box)), is_rgb, alpha, raster.nodata)
+        scene.description = Description(raster)
+        if rasters.has_stored_mask(raster):
+            scene.read_mask = lambda box: raster.read_masks(1, window=as_window(box))
+        return scene
 
     def read(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         pixels, valid = self.read_stored(box)
@@ -65,7 +74,7 @@ class Scene:
         stride = bands * height * width // SURVEY_VALUES | 1  # odd, so that it does not follow columns
         samples: list[list[np.ndarray]] = [[] for _ in range(bands)]
         for tile in tiles(height, width, SURVEY_TILE):
-            for found, band, valid in zip(samples, *self.read(tile), strict=True):
+            for found, band, valid in zip(samples, *self.read(tile.inner), strict=True):
                 if (values := band[valid]).size:
                     found += [values[::stride].copy(), np.array([values.min(), values.max()])]
         surveyed = [np.concatenate(found or [np.empty(0)]) for found in samples]

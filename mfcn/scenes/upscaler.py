@@ -82,7 +82,7 @@ class Upscaler:
             if suffix in TIFF_SUFFIXES and streams and not rasters.has_palette(raster):
                 with progress_bar(source.name, raster.width * raster.height, hidden=quiet) as bar:
                     enlarger = Enlarger(self.model, Scene.of_raster(raster), self.tile)
-                    return write_geotiff(raster, enlarger, target, cog, bar.advance)
+                    return write_geotiff(enlarger, target, cog, bar.advance)
         if cog:
             raise InputError(f"{source.name} is a palette or rotated picture; enlarge it without --cog.")
         self._picture(source, target, quiet)

@@ -1,1 +1,1 @@
-"""Errors, files, settings and progress: what every layer needs, without torch."""
+"""Errors, files, settings, progress, downloads and the Ray pool: what every layer needs, without torch."""

@@ -14,6 +14,7 @@ class ModelError(RuntimeError):
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
+    """The error for a `name` that is no `kind` of the `valid` ones, with the nearest of those."""
     choices = list(valid)
     spelled = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.casefold(), spelled, n=1, cutoff=0.5)
@@ -31,6 +32,7 @@ def choose(kind: str, name: str, valid: Iterable[str]) -> str:
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:
+    """The first `most` of `names`, and how many more there are."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
@@ -41,9 +43,10 @@ def describe(error: BaseException) -> str:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import within the block into the advice to install `extra`."""
     try:
         yield
     except ImportError as error:
         raise InputError(
-            f"This needs the '{extra}' extra ({error}). In a checkout of mfcn-bench: pip install \".[{extra}]\""
+            f"This needs the '{extra}' extra ({error}). In a checkout: pip install \".[{extra}]\""
         ) from error

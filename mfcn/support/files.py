@@ -33,11 +33,13 @@ def replacing(path: Path, tag: str | None = None) -> Iterator[Path]:
 
 
 def write_file(path: Path, content: str | bytes) -> None:
+    """Write `content` to `path`, whole or not at all."""
     with replacing(path) as partial:
         partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 def require_new(path: Path, overwrite: bool) -> None:
+    """Refuse to write the file `path` if it exists, unless `overwrite` allows it."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file.")
     if path.exists() and not overwrite:

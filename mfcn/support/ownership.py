@@ -1,8 +1,7 @@
 """Who may write where, and how to tell our own outputs from a user's images."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 
 from mfcn.support.errors import InputError
@@ -13,7 +12,6 @@ REPORT_MARK = ".rendered"  # lists the files of a report
 EXPORT_MARK = ".mfcn-export"
 JOURNAL = ".mfcn-upscale"  # lists enlargements, which may stand among a user's other images
 CURVE_SUFFIX = ".curve.png"
-_held: ContextVar[Set[Path]] = ContextVar("held", default=frozenset())  # by the present call, which may lock again
 
 
 @contextmanager
@@ -24,20 +22,15 @@ def exclusive(place: Path) -> Iterator[None]:
     resolved = place.resolve()
     # A folder's parent need not be writable, so the lock of a folder lies inside it.
     path = resolved / ".lock" if resolved.is_dir() else resolved.with_name(f".{digest(resolved.name)}.lock")
-    if path in _held.get():
-        yield
-        return
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(path).acquire(blocking=False)
     except Timeout as error:
         raise InputError(f"Another call is writing to {place}. Wait for it to end, or name another place.") from error
     with held:
-        token = _held.set({*_held.get(), path})
         try:
             yield
         finally:
-            _held.reset(token)
             with suppress(OSError):  # Windows keeps an open file, and filelock removes it there
                 path.unlink()
 

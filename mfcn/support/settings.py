@@ -22,12 +22,10 @@ class _AsTyped:
         return self.text
 
 
-class _Int(_AsTyped, int):
-    pass
+class _Int(_AsTyped, int): ...
 
 
-class _Float(_AsTyped, float):
-    pass
+class _Float(_AsTyped, float): ...
 
 
 def plain_numbers(value: Any) -> Any:
@@ -52,8 +50,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
     def construct_number(self, node: yaml.ScalarNode) -> object:
-        text: str = node.value
-        number: _AsTyped
+        text, number = node.value, _AsTyped()
         try:
             if node.tag.endswith("int"):
                 number = _Int(text, 0 if re.match("[-+]?0[xb]", text) else 10)
@@ -75,6 +72,7 @@ _Loader.add_implicit_resolver(
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:
+    """The mapping in the YAML file `path`."""
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     if path.stat().st_size > MAX_YAML_BYTES:

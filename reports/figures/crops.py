@@ -10,6 +10,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
 from PIL import Image
 
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import Figure, Run
 from mfcn.reports.figures.style import PAGE_INCHES, settable
 from mfcn.reports.tables.table import Cell, mark_best, number
@@ -51,9 +52,9 @@ def crops_of(run: Run, figure: Figure, pictures: Path) -> list[Crop]:
 
     crops = [crop("Ground truth" if figure.ground_truth else "Original", figure.reference, [])]
     for panel in figure.panels:
-        scores = [number(panel.scores[m], form) for m, form in (("psnr", ".2f"), ("ssim", ".4f")) if panel.scores]
+        scores = [number(panel.scores[name], METRICS[name].form) for name in ("psnr", "ssim") if panel.scores]
         crops.append(crop(run.model(panel.model).title, panel.picture, scores))
-    for index in range(2 * figure.ground_truth):
+    for index in (0, 1) if figure.ground_truth else ():
         mark_best(crop.scores[index] for crop in crops[1:])
     return crops
 
@@ -65,6 +66,7 @@ def page_grid(count: int) -> tuple[int, int]:
 
 
 def draw_crops(title: str, figure: Figure, overview: np.ndarray, crops: list[Crop], width: float) -> Canvas:
+    """`overview` with the figure's box, beside `crops`, on a canvas `width` inches wide."""
     if width < PAGE_INCHES:  # the whole image is the first of three cells to a row
         columns, span = 3, 1
         cells = [divmod(index, columns) for index in range(1, len(crops) + 1)]

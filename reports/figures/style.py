@@ -38,6 +38,7 @@ def settable(text: str) -> str:
 
 
 def render(draw: Callable[[], Figure], *formats: str) -> dict[str, bytes]:
+    """The figure that `draw` makes, as a file in each of `formats`."""
     undated: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
     files = {}
     with mpl.rc_context(STYLE):

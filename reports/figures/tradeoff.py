@@ -21,6 +21,7 @@ def plotted_cases(run: Run, environment: Environment) -> list[Case]:
 
 
 def draw_tradeoff(run: Run, cases: list[Case], comparisons: Comparisons) -> Figure:
+    """A panel for each data set and scale of `cases`, with intervals from `comparisons`."""
     datasets, scales = list(dict.fromkeys(case.dataset for case in cases)), sorted({case.scale for case in cases})
     labels = [model.label for model in run.models if any(case.model == model.label for case in cases)]
     width, per_line = (COLUMN_INCHES, 3) if len(scales) == 1 else (PAGE_INCHES, 8)

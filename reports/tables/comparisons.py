@@ -5,12 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import Run
 from mfcn.bench.statistics import CONFIDENCE, Comparison, compare, default_baseline
 from mfcn.reports.tables.quality import table_name
 from mfcn.reports.tables.table import Cell, Column, Group, Table, left_out_notes, model_cell, number, protocol_sentence
 
 SCOPE = "This covers the choice of test images, taken as independent, and not the choice of training seed."
+PARTS = ("Δ", "95% interval", "p", "Verdict")
 
 
 def interval_cell(low: float, high: float, form: str) -> Cell:
@@ -18,11 +20,19 @@ def interval_cell(low: float, high: float, form: str) -> Cell:
 
 
 def _verdict(comparison: Comparison) -> str:
-    return "within noise" if comparison.within_noise else "better" if comparison.difference > 0 else "worse"
+    is_ahead = (comparison.difference > 0) != METRICS[comparison.metric].lower_is_better
+    return "within noise" if comparison.within_noise else "better" if is_ahead else "worse"
 
 
-def _cells(comparison: Comparison, form: str) -> list[Cell]:
-    p = comparison.p_corrected
+def difference_form(metric: str) -> str:
+    """With its sign, and at least three decimals."""
+    return "+" + METRICS[metric].form.replace(".2f", ".3f")
+
+
+def _cells(comparison: Comparison | None) -> list[Cell]:
+    if comparison is None:
+        return [Cell("") for _ in PARTS]
+    p, form = comparison.p_corrected, difference_form(comparison.metric)
     return [
         number(comparison.difference, form),
         interval_cell(comparison.low, comparison.high, form),
@@ -35,20 +45,27 @@ def _cells(comparison: Comparison, form: str) -> list[Cell]:
 class Comparisons:
     run: Run
     baseline: str
-    psnr: list[Comparison]
-    ssim: list[Comparison]
+    by_metric: dict[str, list[Comparison]]
 
     @classmethod
     def of(cls, run: Run) -> Self:
         baseline = default_baseline(run)
-        return cls(run, baseline, compare(run, baseline, "psnr"), compare(run, baseline, "ssim"))
+        return cls(run, baseline, {metric: compare(run, baseline, metric) for metric in run.metrics})
+
+    @property
+    def psnr(self) -> list[Comparison]:
+        return self.by_metric["psnr"]
 
     def tables(self) -> list[Table]:
+        """For each data set, two metrics to a table, which is what fits a page."""
+        metrics = self.run.metrics
+        return [table for start in range(0, len(metrics), 2) for table in self._tables(*metrics[start : start + 2])]
+
+    def _tables(self, first: str, *others: str) -> list[Table]:
         run, base = self.run, self.run.model(self.baseline).title
-        ssim = {comparison.case.key: comparison for comparison in self.ssim}
-        parts = ("Δ", "95% interval", "p", "Verdict")
-        columns = [Column("Method"), *(Column(title, "PSNR (dB)") for title in ("Wins", *parts))]
-        columns += [Column(title, "SSIM") for title in parts]
+        beside = [{comparison.case.key: comparison for comparison in self.by_metric[metric]} for metric in others]
+        columns = [Column("Method"), Column("Wins", METRICS[first].heading)]
+        columns += [Column(title, METRICS[metric].heading) for metric in (first, *others) for title in PARTS]
         caption = (
             f"Δ is the method's score less {base}'s, paired by image, with a bootstrap interval. p is Wilcoxon's "
             f"signed-rank test, Holm-corrected for the run's {len(self.psnr)} comparisons of each metric. Wins is "
@@ -57,11 +74,13 @@ class Comparisons:
         tables = []
         for dataset in run.datasets:
             rows = defaultdict(list)
-            for found in (found for found in self.psnr if found.case.dataset == dataset.label):
+            for found in (found for found in self.by_metric[first] if found.case.dataset == dataset.label):
                 lead = [model_cell(run, found.case.model), number(found.wins, ".0%")]
-                rows[found.case.scale].append(lead + _cells(found, "+.3f") + _cells(ssim[found.case.key], "+.4f"))
+                more = [cell for other in beside for cell in _cells(other.get(found.case.key))]
+                rows[found.case.scale].append(lead + _cells(found) + more)
             if groups := [Group(f"×{scale}", rows[scale]) for scale in sorted(rows)]:
-                name, title = table_name("paired", run, dataset), f"Each method against {base}: {dataset.title}"
+                name = table_name("paired" if first == "psnr" else f"paired-{first}", run, dataset)
+                title = f"Each method against {base}: {dataset.title}"
                 tables.append(Table(name, title, caption, columns, groups, "Scale", left_out_notes(run)))
         return tables
 

@@ -8,6 +8,8 @@ from mfcn.bench.results import Case, Environment, Run, Timing
 from mfcn.reports.tables.quality import MARKING
 from mfcn.reports.tables.table import Cell, Column, Group, Table, mark_best, model_cell, number, protocol_sentence
 
+APART = "Other models were timed in another environment, and cannot be ranked with these."
+
 
 def timing_environments(run: Run) -> list[Environment]:
     """The one with the most cases first."""
@@ -68,9 +70,9 @@ def runtime_tables(run: Run) -> list[Table]:
             f"colour handling, after a warm-up. Only the first columns compare like with like. {MARKING} "
             f"{protocol_sentence(run)}"
         )
-        notes = ["Other models were timed in another environment, and cannot be ranked with these."]
+        notes = [APART] if len(environments) > 1 else []
         name = f"runtime-{index + 1}" if index else "runtime"
-        tables.append(Table(name, "Runtime", caption, columns, groups, "Input", notes * (len(environments) > 1)))
+        tables.append(Table(name, "Runtime", caption, columns, groups, "Input", notes))
     return tables
 
 
@@ -78,7 +80,7 @@ def models_table(run: Run) -> Table:
     rows = []
     for model in run.models:
         found = [case.budget for case in run.cases if case.model == model.label and case.budget]
-        budgets = dict.fromkeys(f"{b}; provisional" if model.builtin and b.provisional else str(b) for b in found)
+        budgets = dict.fromkeys(budget.stated if model.builtin else str(budget) for budget in found)
         unknown = "not trained" if model.builtin == "bicubic" else "not recorded"
         rows.append([model_cell(run, model.label), Cell(model.origin), Cell(" / ".join(budgets) or unknown)])
     columns = [Column("Method"), Column("Source"), Column("Training budget")]

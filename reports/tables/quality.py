@@ -2,10 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 
 from mfcn.bench.means import Means
-from mfcn.bench.metrics import METRICS, Metric
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import Case, DatasetRecord, Run
 from mfcn.reports.tables.table import (
     Cell,
@@ -20,7 +19,6 @@ from mfcn.reports.tables.table import (
 )
 
 MARKING = "Best in bold, second best underlined."
-ABLATION = ("mfcn-a", "mfcn-b", "mfcn")
 
 
 def image_class(image: str) -> str:
@@ -38,55 +36,46 @@ def ranked_cases(run: Run, dataset: str, scale: int) -> list[Case]:
     return [case for case in cases if case]
 
 
-def _mean_cell(means: Means, case: Case | None, metric: Metric) -> Cell:
+def _mean_cell(means: Means, case: Case | None, name: str, form: str) -> Cell:
     if case is None or case.status != "ok":
         return Cell({"failed": "failed", "pending": "unfinished"}[case.status] if case else "")
-    if metric.name not in case.scores:
+    if name not in case.scores:
         return Cell("")
-    cell = number(means.of(case, metric.name), metric.form)
-    if metric.name == "psnr":
-        cell.marks = "†" * bool(means.left_out(case.dataset, case.scale)) + "‡" * bool(case.seen)
+    cell = number(means.of(case, name), form)
+    if name == "psnr":
+        cell.marks = ("†" if means.left_out(case.dataset, case.scale) else "") + ("‡" if case.seen else "")
     return cell
 
 
-def _means(run: Run, labels: list[str], metrics: list[Metric]) -> tuple[list[Column], list[Group]]:
-    slots = [(scale, metric) for scale in run.scales for metric in metrics]
+def mean_scores(run: Run, labels: list[str], forms: dict[str, str]) -> tuple[list[Column], list[Group]]:
+    """A row for each of `labels` in each data set. `forms` has the metrics to show, each with its format."""
+    slots = [(scale, name) for scale in run.scales for name in forms]
     means, groups = Means(run), []
     absent = set(labels) - {case.model for case in run.cases}  # at every scale; they get a blank row
     for dataset in run.datasets:
         rows = [
-            [model_cell(run, label), *(_mean_cell(means, run.case(dataset.label, s, label), m) for s, m in slots)]
+            [
+                model_cell(run, label),
+                *(_mean_cell(means, run.case(dataset.label, s, label), m, forms[m]) for s, m in slots),
+            ]
             for label in labels
             if label in absent or any(run.case(dataset.label, scale, label) for scale in run.scales)
         ]
-        for index, (_, metric) in enumerate(slots, 1):
-            mark_best((row[index] for row in rows), lowest=metric.lower_is_better)
+        for index, (_, name) in enumerate(slots, 1):
+            mark_best((row[index] for row in rows), lowest=METRICS[name].lower_is_better)
         count = len(dataset.images)
-        groups.append(Group(f"{dataset.title} ({count:,} image{'s' * (count != 1)})", rows))
-    return [Column("Method"), *(Column(metric.title, f"×{scale}") for scale, metric in slots)], groups
+        groups.append(Group(f"{dataset.title} ({count:,} image{'' if count == 1 else 's'})", rows))
+    return [Column("Method"), *(Column(METRICS[name].title, f"×{scale}") for scale, name in slots)], groups
 
 
 def quality_table(run: Run) -> Table:
-    present = {metric for case in run.cases for metric in case.scores} | {"psnr", "ssim"}
-    metrics = [metric for metric in METRICS.values() if metric.name in present]
-    columns, groups = _means(run, [model.label for model in run.models if model.ranked], metrics)
-    errors = " and ".join(metric.title for metric in metrics if metric.lower_is_better)
-    title = "Mean PSNR (dB) and SSIM" + (f", with {errors} (lower is better)" if errors else "")
+    forms = {name: METRICS[name].form for name in run.metrics}
+    columns, groups = mean_scores(run, [model.label for model in run.models if model.ranked], forms)
+    gains = " and ".join(METRICS[name].heading for name in forms if not METRICS[name].lower_is_better)
+    errors = " and ".join(METRICS[name].heading for name in forms if METRICS[name].lower_is_better)
+    title = f"Mean {gains}" + (f", with {errors} (lower is better)" if errors else "")
     caption, groups = f"{MARKING} {protocol_sentence(run)}", [group for group in groups if group.rows]
     return Table("quality", title, caption, columns, groups, notes=left_out_notes(run))
-
-
-def ablation_table(run: Run) -> Table | None:
-    if not set(ABLATION) <= {model.label for model in run.models if model.builtin == model.label}:
-        return None
-    columns, groups = _means(run, list(ABLATION), [replace(METRICS["psnr"], form=".3f"), METRICS["ssim"]])
-    groups = [group for group in groups if len(group.rows) == len(ABLATION)]
-    caption = (
-        "Each block fuses its first and last unit (a), all three units (b), or those and its input (c, the full "
-        f"MFCN). {MARKING} {protocol_sentence(run)}"
-    )
-    title = "Ablation of MFCN's path structure"
-    return Table("ablation", title, caption, columns, groups, notes=left_out_notes(run)) if groups else None
 
 
 def _breakdown(run: Run, cases: list[Case], heading: str, means: dict[str, list[float]]) -> tuple[list[Column], Group]:

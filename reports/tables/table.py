@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from mfcn.bench.means import Means
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import Run
 from mfcn.support.errors import listing
 
@@ -69,6 +70,7 @@ class Table:
 
 
 def number(value: float | None, form: str) -> Cell:
+    """A cell that shows `value` in the format `form`, and sorts by it."""
     if value is None:
         return Cell("")
     return Cell(("∞" if value > 0 else "−∞") if math.isinf(value) else format(value, form).replace("-", "−"), value)
@@ -85,7 +87,7 @@ def mark_best(cells: Iterable[Cell], *, lowest: bool = False) -> None:
 def model_cell(run: Run, label: str) -> Cell:
     model = run.model(label)
     title = model.title.removesuffix("+") if model.ensemble else model.title
-    return Cell(title, marks="+" * model.ensemble + "§" * model.reconstruction)
+    return Cell(title, marks=("+" if model.ensemble else "") + ("§" if model.reconstruction else ""))
 
 
 def left_out_notes(run: Run) -> list[str]:
@@ -107,8 +109,7 @@ def protocol_sentence(run: Run) -> str:
     sentence = f"Protocol {run.protocol}: {run.protocol.summary}."
     if run.protocol.name == "bands":
         sentence += " Peak: " + ", ".join(f"{data.peak:g} for {data.title}" for data in run.datasets) + "."
-    if any("lpips" in case.scores for case in run.cases):
-        sentence += " LPIPS is version 0.1 on VGG-16."
+    sentence += "".join(f" {METRICS[name].note}" for name in run.metrics if METRICS[name].note)
     if paired := [data.title for data in run.datasets if data.paired]:
         sentence += f" The inputs of {', '.join(paired)} are its own low-resolution images, not degraded ones."
     if scenes := [data.title for data in run.datasets if data.one_scene]:

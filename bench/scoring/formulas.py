@@ -1,0 +1,114 @@
+"""The formulas behind the metrics."""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mfcn.imaging.resize import Block, banded, filter_height, filter_width
+
+WINDOW = 11
+SIGMA = 1.5
+
+
+@functools.lru_cache(maxsize=64)
+def _gaussian(size: int, device: torch.device) -> list[Block]:
+    weights = torch.exp(-((torch.arange(WINDOW, dtype=torch.float64) - WINDOW // 2) ** 2) / (2 * SIGMA**2))
+    taps = torch.arange(size - WINDOW + 1)[:, None] + torch.arange(WINDOW)
+    return banded(taps, (weights / weights.sum()).expand(len(taps), -1), torch.float32, device)
+
+
+def _blur(image: Tensor) -> Tensor:
+    height, width = image.shape[-2:]
+    return filter_width(filter_height(image, _gaussian(height, image.device)), _gaussian(width, image.device))
+
+
+def spatial_mean(values: Tensor, valid: Tensor | None) -> Tensor:
+    """N×C, in float64 on the CPU. Rows are summed on the device, where float32 loses nothing that matters."""
+    if valid is None:
+        return values.sum(3).cpu().double().sum(2) / (values.shape[2] * values.shape[3])
+    return values.where(valid, 0).sum(3).cpu().double().sum(2) / valid.sum((2, 3)).cpu()
+
+
+@dataclass
+class Pair:
+    """Ground truth and output as a protocol scores them: N×C×H×W floats in the data's units, border shaved."""
+
+    truth: Tensor
+    output: Tensor
+    valid: Tensor | None  # N×1×H×W; None for every pixel
+    peak: float
+    scale: int
+    colour: tuple[Tensor, Tensor]  # both before the protocol chose its channels
+    pools_channels: bool  # errors are summed over the channels before any logarithm
+    counted_bands: Tensor | None  # N×C; None for all
+
+    @functools.cached_property
+    def squared_error(self) -> Tensor:
+        """N×C means."""
+        return spatial_mean((self.truth - self.output).square_(), self.valid)
+
+    def band_mean(self, values: Tensor) -> Tensor:
+        """The mean of N×C `values` over the bands that count."""
+        counted = self.counted_bands
+        return values.mean(1) if counted is None else values.where(counted, 0).sum(1) / counted.sum(1)
+
+
+def psnr(pair: Pair) -> Tensor:
+    error = pair.squared_error.mean(1) if pair.pools_channels else pair.squared_error
+    return 10 * torch.log10(pair.peak**2 / error)
+
+
+def whole_windows(valid: Tensor) -> Tensor:
+    """The positions whose SSIM window holds valid pixels only."""
+    return _blur((~valid).float()) == 0
+
+
+def ssim(pair: Pair) -> Tensor:
+    """Wang et al.'s SSIM for each channel, over the region where the window fits.
+
+    It is written in the sum and difference of the images: four blurs instead of five, and the terms that
+    lose digits in float32 appear only in denominators.
+    """
+    truth, output, valid = pair.truth, pair.output, pair.valid
+    c1, c2 = 2 * (0.01 * pair.peak) ** 2, 2 * (0.03 * pair.peak) ** 2
+    maps = truth.new_empty(4, *truth.shape)
+    centre = 2 * truth[..., ::8, ::8].mean((2, 3), keepdim=True)
+    torch.add(truth, output, out=maps[0]).sub_(centre)
+    torch.sub(truth, output, out=maps[1])
+    torch.mul(maps[:2], maps[:2], out=maps[2:])
+    blurred = _blur(maps)
+    mean_sum, mean_difference = blurred[:2]
+    variance_sum, variance_difference = blurred[2:].addcmul_(blurred[:2], blurred[:2], value=-1)
+    brightness, shift = mean_sum.add_(centre).square_().add_(c1), mean_difference.square_()
+    contrast = variance_sum.add_(c2)
+    similarity = (brightness - shift).div_(brightness.add_(shift))
+    similarity.mul_(contrast - variance_difference).div_(contrast.add_(variance_difference))
+    return spatial_mean(similarity, None if valid is None else whole_windows(valid))
+
+
+def spectral_angle(pair: Pair) -> Tensor | None:
+    """SAM: the mean angle between the pixels' spectra, in degrees. A spectrum of zeros has no angle."""
+    truth, output, valid = pair.truth, pair.output, pair.valid
+    if truth.shape[1] == 1:
+        return None
+    lengths = [image.square().sum(1, keepdim=True).sqrt() for image in (truth, output)]
+    first, second = truth / lengths[0], output / lengths[1]
+    chord = (first - second).square().sum(1, keepdim=True).sqrt()
+    defined = (lengths[0] > 0) & (lengths[1] > 0)
+    angles = torch.rad2deg(2 * (chord / 2).clamp(max=1).asin())
+    return spatial_mean(angles, defined if valid is None else defined & valid)[:, 0].nan_to_num(0)
+
+
+def varying_bands(truth: Tensor, valid: Tensor | None) -> Tensor:
+    """N×C: the bands that are not constant, or all of an image in which none varies."""
+    highest, lowest = (truth if valid is None else truth.where(valid, gap) for gap in (-torch.inf, torch.inf))
+    varies = (highest.amax((2, 3)) > lowest.amin((2, 3))).cpu()
+    return varies | ~varies.any(1, keepdim=True)
+
+
+def ergas(pair: Pair) -> Tensor:
+    error = pair.squared_error
+    relative = (error / spatial_mean(pair.truth, pair.valid).square()).where(error > 0, 0)
+    return 100 / pair.scale * pair.band_mean(relative).sqrt()

@@ -1,0 +1,76 @@
+"""Reading and writing weights. Nothing here runs pickled code."""
+
+import pickle
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from mfcn.models.card import METADATA_KEY, Card
+from mfcn.support.errors import InputError, listing
+from mfcn.support.files import write_file
+
+WRAPPER_KEYS = ("params_ema", "params", "state_dict", "model_state_dict", "model")
+
+
+class WrongShapeError(InputError):
+    """Weights do not fit a network, as when they are for another scale."""
+
+
+def read_weights(path: Path, keys: Sequence[str] = ()) -> dict[str, Tensor]:
+    """The state_dict in `path`: bare, or under the first that it has of `keys` and the usual wrappers."""
+    content: Any
+    try:
+        if path.suffix.lower() == ".safetensors":
+            content = load_file(path)
+        else:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path} is damaged or holds pickled code, which is never run. Save a state_dict.") from error
+    except (SafetensorError, OSError, RuntimeError, EOFError, KeyError, IndexError) as error:
+        raise InputError(f"{path} cannot be read as weights: {error}") from error
+    if isinstance(content, Mapping):
+        wrapped = (content.get(name) for name in (*keys, *WRAPPER_KEYS))
+        content = next((inner for inner in wrapped if isinstance(inner, Mapping)), content)
+    if not isinstance(content, Mapping) or not all(isinstance(value, Tensor) for value in content.values()):
+        raise InputError(f"{path} holds no state_dict, bare or under {', '.join(WRAPPER_KEYS)}.")
+    return {_unwrapped(name): tensor for name, tensor in content.items()}
+
+
+def _unwrapped(name: str) -> str:
+    """Without the prefixes that DataParallel and torch.compile add."""
+    while name.startswith(("module.", "_orig_mod.")):
+        name = name.partition(".")[2]
+    return name
+
+
+def load_weights(network: nn.Module, path: Path, keys: Sequence[str] = ()) -> None:
+    """Give `network` the weights that `read_weights` finds. Every tensor must fit."""
+    weights = read_weights(path, keys)
+    own = network.state_dict()
+    names = {_unwrapped(name): name for name in own}
+    problems = {
+        "missing": [name for name in names if name not in weights],
+        "unexpected": [name for name in weights if name not in names],
+        "of another shape (another scale?)": [
+            f"{name} {tuple(tensor.shape)} for {tuple(own[names[name]].shape)}"
+            for name, tensor in weights.items()
+            if name in names and tensor.shape != own[names[name]].shape
+        ],
+    }
+    if found := [f"{kind}: {listing(tensors, 3)}" for kind, tensors in problems.items() if tensors]:
+        raise WrongShapeError(f"{path} does not fit the network. Tensors {'; '.join(found)}.")
+    network.load_state_dict({names[name]: tensor for name, tensor in weights.items()})
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+    copies = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
+    write_file(path, save(copies, metadata))
+
+
+def save_checkpoint(path: Path, weights: Mapping[str, Tensor], card: Card) -> None:
+    save_tensors(path, weights, {METADATA_KEY: card.model_dump_json()})

@@ -1,0 +1,29 @@
+"""How RGB pixels become what a network takes, and how its output becomes RGB again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from mfcn.imaging.colour import add_luma, luma
+from mfcn.imaging.resize import resize
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """`encode(rgb)` and `decode(output, low_rgb, scale)`. RGB is N×3×H×W in 0..255, and encoded values span [0, 1]."""
+
+    name: str
+    channels: int | None  # None: any number, each by itself and in any units
+    encode: Callable[[Tensor], Tensor] = field(repr=False)
+    decode: Callable[[Tensor, Tensor, int], Tensor] = field(repr=False)
+
+
+def _with_bicubic_chroma(output: Tensor, low: Tensor, scale: int) -> Tensor:
+    chroma = add_luma(low, -luma(low))  # luma is taken out while the image is small
+    return add_luma(resize(chroma, scale), output * 255)
+
+
+RGB = Encoding("rgb", 3, lambda rgb: rgb / 255, lambda output, low, scale: output * 255)
+LUMA = Encoding("luma", 1, lambda rgb: luma(rgb) / 255, _with_bicubic_chroma)
+AS_STORED = Encoding("as stored", None, lambda rgb: rgb, lambda output, low, scale: output)  # for linear filters

@@ -1,0 +1,229 @@
+"""The training loop: budget, validation, saving, and stopping safely."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import torch
+
+from mfcn.bench.scoring.inputs import prepare
+from mfcn.bench.scoring.protocols import Luma
+from mfcn.bench.scoring.quality import from_model, score_batches
+from mfcn.data.dataset import Dataset
+from mfcn.engines import onednn
+from mfcn.engines.folding import merge_branches
+from mfcn.engines.host import exact_float32
+from mfcn.engines.runtime import Runtime, device_name, synchronise
+from mfcn.models.card import Budget, Card, Training, behave_alike
+from mfcn.models.checkpoints import save_checkpoint
+from mfcn.support.allocator import reuse_freed_memory
+from mfcn.support.errors import InputError, ModelError
+from mfcn.support.files import digest, require_new
+from mfcn.support.ownership import exclusive
+from mfcn.support.progress import notice, progress_bar
+from mfcn.training.job import TrainingJob, architecture_name, open_data, starting_model
+from mfcn.training.patches import Corpus, random_numbers
+from mfcn.training.progress import Log, Progress, load_state, save_log, save_state, state_path
+from mfcn.training.recipe import find_recipe
+from mfcn.training.stepper import Stepper
+from mfcn.training.team import Team, join_team
+from mfcn.zoo.loaded import LoadedModel
+
+CHECK_EVERY = 25  # steps between looks at the loss; each one waits for the device
+SAVE_EVERY_SECONDS = 60
+LEAST_VALIDATIONS, STEPS_PER_VALIDATION = 4, 3000
+VISITS_PER_PAGE = 5
+HOST_PAGE_BYTES = 2 << 30
+MOST_DROPPED_SHARE = 0.05
+
+
+@contextmanager
+def _deferring_signals() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM wait for the end of a step, so that the saved state is a whole one."""
+    asked = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: asked.set()) for number in numbers}
+    try:
+        yield asked
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _usual_precision(device: torch.device) -> str:
+    return "fp16" if device.type == "cuda" else "bf16" if onednn.has_native_bfloat16(device) else "fp32"
+
+
+def validation_psnr(loaded: LoadedModel, datasets: list[Dataset], scales: list[int], runtime: Runtime) -> float:
+    """The mean under protocol `y`, as `mfcn bench` would score it."""
+    scores, protocol, device = [], Luma(), runtime.device
+    for scale in scales:
+        produce = from_model(loaded.model(scale, runtime), protocol)
+        for shard in (shard for dataset in datasets for shard in dataset.shards()):
+            scored = score_batches(produce, prepare(shard, protocol, scale, device), protocol, scale, device)
+            scores += [scored.scores[image.id]["psnr"] for image in shard if not protocol.is_blank(image.picture)]
+    loaded.network.train()
+    return fmean([score for score in scores if math.isfinite(score)] or [math.inf])
+
+
+class Trainer:
+    def __init__(self, job: TrainingJob, loaded: LoadedModel, team: Team) -> None:
+        self.job, self.loaded, self.team = job, loaded, team
+        changes = job.model_dump(include={"steps", "batch", "patch", "rate"})
+        self.recipe = recipe = find_recipe(job.recipe, loaded.spec.builtin, **changes)
+        if recipe.batch < team.size * len(job.scales):
+            raise InputError(f"A batch of {recipe.batch} is too small to share among the processes and scales.")
+        device = team.device
+        self.runtime = Runtime.choose(str(device), job.precision or _usual_precision(device))
+        self.stepper = Stepper(loaded.network, job.scales, recipe, self.runtime, team, job.compile)
+        training, self.validation = open_data(job)
+        room = torch.cuda.mem_get_info(device)[1] // 4 if device.type == "cuda" else HOST_PAGE_BYTES
+        page_bytes = int(job.memory_mb * 2**20) if job.memory_mb else room
+        self.corpus = Corpus(training, recipe.sizes, self.stepper.patch, page_bytes)
+        choices = job.model_dump(include={"scales", "arguments", "minutes", "seed"})
+        identity = digest(loaded.fingerprint, choices, recipe, self.runtime.precision, self.corpus.digests)
+        self.progress = Progress(identity=identity)
+        if state_path(job.out).exists() and not self._resume() and not job.overwrite:
+            raise InputError(
+                f"{state_path(job.out)} is from a run with other settings, data, code or starting weights. Repeat "
+                "that call to continue it, or pass --overwrite to start again."
+            )
+
+    def _resume(self) -> bool:
+        """Continue from the saved state, if it is of this job and the network still does what it did then."""
+        saved, fresh = load_state(self.job.out), {name: t.clone() for name, t in self.stepper.state().items()}
+        if saved is None or saved[0].identity != self.progress.identity:
+            return False
+        self.stepper.restore(saved[1])
+        if not behave_alike(self.stepper.signature(), saved[0].signature):
+            self.stepper.restore(fresh)
+            return False
+        self.progress = saved[0]
+        self._tell(f"Continuing from step {self.progress.step}.")
+        return True
+
+    def _tell(self, text: str) -> None:
+        if self.team.leads:
+            notice(text)
+
+    @property
+    def done(self) -> float:
+        """The share of the budget that is spent."""
+        progress, minutes = self.progress, self.job.minutes
+        return progress.seconds / (60 * minutes) if minutes else progress.step / self.recipe.steps
+
+    def _save(self) -> None:
+        if self.team.leads:
+            self.progress.signature = self.stepper.signature()
+            save_state(self.job.out, self.progress, self.stepper.state())
+
+    def _check(self, rate: float) -> None:
+        """Log the error since the last check, and stop if training has blown up."""
+        progress, stepper = self.progress, self.stepper
+        (error,) = self.team.largest(stepper.error_sum.item() / (progress.step - progress.checked_at))
+        stepper.error_sum.zero_()
+        progress.checked_at = progress.step
+        progress.error_limit = progress.error_limit or max(1, 4 * error)
+        dropped = int(stepper.dropped.item())
+        is_sane = math.isfinite(error) and error <= progress.error_limit
+        if not is_sane or dropped > CHECK_EVERY + MOST_DROPPED_SHARE * progress.step:
+            kept = state_path(self.job.out)
+            raise ModelError(
+                f"Training diverged by step {progress.step}: the mean error is {error:.3g} of the pixel range, and "
+                f"{dropped} batches overflowed. The last good state is in {kept}. "
+                "Start again with a lower --rate and --overwrite."
+            )
+        row = {"step": progress.step, "seconds": round(progress.seconds, 2), "rate": rate, "mae": error * 255}
+        progress.log.append({**row, "psnr": None})
+
+    def _validate_if_due(self) -> None:
+        progress = self.progress
+        rounds = max(LEAST_VALIDATIONS, 0 if self.job.minutes else self.recipe.steps // STEPS_PER_VALIDATION)
+        if (due := int(self.done * rounds)) > progress.validations and self.validation and self.team.leads:
+            # Only the last figure needs float32; the others draw the curve.
+            runtime = Runtime.choose(str(self.team.device), "fp32" if self.done >= 1 else self.runtime.precision)
+            stored = replace(self.loaded, network=merge_branches(self.loaded.network))
+            psnr = validation_psnr(stored, self.validation, self.job.scales, runtime)
+            progress.validations, progress.log[-1]["psnr"] = due, psnr
+            self.stepper.forget_graph()
+            notice(f"Step {progress.step}: validation PSNR {psnr:.4f} dB after {progress.seconds:.0f} s")
+
+    def _loop(self, interrupted: threading.Event) -> None:
+        progress, recipe, job = self.progress, self.recipe, self.job
+        page, saved_at = None, progress.seconds
+        self._save()
+        with progress_bar(f"Training {job.out.stem}", 1, hidden=not self.team.leads) as bar:
+            while (done := self.done) < 1:
+                pages = len(self.corpus.pages)
+                if (due := int(done * pages * VISITS_PER_PAGE) % pages) != page:
+                    self.stepper.use(None)  # frees the old page first
+                    self.stepper.use(self.corpus.load(page := due, self.team.device))
+                began, rate = time.perf_counter(), recipe.rate_at(progress.step, done)
+                random = random_numbers(job.seed, progress.step, recipe.batch)
+                torch.default_generator.manual_seed(int(random[0, 0]) + self.team.rank)  # for a model's dropout
+                self.stepper.step(random, rate, done >= recipe.mse_from)
+                progress.step += 1
+                is_check = progress.step == 1 or progress.step % CHECK_EVERY == 0
+                if is_check:
+                    synchronise(self.team.device)
+                now = progress.seconds + time.perf_counter() - began
+                progress.seconds, stop = self.team.largest(now, interrupted.is_set())
+                if is_check or self.done >= 1:
+                    self._check(rate)
+                    self._validate_if_due()
+                    bar.show(done=self.done)
+                if stop or (is_check and progress.seconds - saved_at > SAVE_EVERY_SECONDS):
+                    self._save()
+                    saved_at = progress.seconds
+                if stop:
+                    self._tell(f"Stopped at step {progress.step}. Repeat the call to continue.")
+                    raise KeyboardInterrupt
+
+    def _card(self) -> Card:
+        job, recipe, parent = self.job, self.recipe, self.loaded.card
+        images = dict(parent.training.images) if parent else {}
+        for name, digests in self.corpus.digests.items():
+            # Two folders may share a name and ids; every digest must survive.
+            clashes = any(images.get(name, {}).get(image, content) != content for image, content in digests.items())
+            name = f"{name} ({len(images)})" if clashes else name
+            images[name] = images.get(name, {}) | digests
+        sizes = {"steps": self.progress.step, "batch": recipe.batch, "patch": self.stepper.patch}
+        budget = Budget(recipe=Path(job.recipe).name, fine_tuned=job.init is not None, **sizes)
+        settings = recipe.model_dump(exclude={"models", "steps", "batch", "patch", "base"})
+        settings |= {"seed": job.seed, "precision": self.runtime.precision}
+        seconds, device = round(self.progress.seconds, 1), device_name(self.team.device)
+        training = Training(budget=budget, settings=settings, device=device, seconds=seconds, images=images)
+        architecture = architecture_name(self.loaded.spec, job.out)
+        return Card(architecture=architecture, options=job.arguments, scales=job.scales, training=training)
+
+    def run(self) -> Log:
+        with _deferring_signals() as interrupted:
+            self._loop(interrupted)
+        if self.team.leads:
+            weights = merge_branches(self.loaded.network).state_dict()
+            if self.job.half:
+                weights |= {name: tensor.half() for name, tensor in weights.items() if tensor.is_floating_point()}
+            save_log(self.job.out, self.progress.log)
+            save_checkpoint(self.job.out, weights, self._card())
+            state_path(self.job.out).unlink(missing_ok=True)
+        return self.progress.log if self.team.leads else []
+
+
+def run_job(job: TrainingJob) -> Log:
+    """Train, and return the log; under `torchrun`, only the leading process gets one."""
+    if job.out.suffix != ".safetensors":
+        raise InputError(f"The checkpoint's name must end in .safetensors, and {job.out.name} does not.")
+    if job.steps and job.minutes:
+        raise InputError("Give the budget in steps or in minutes, not both.")
+    reuse_freed_memory()
+    with exact_float32(), join_team(job.device) as team, exclusive(job.out) if team.leads else nullcontext():
+        require_new(job.out, job.overwrite)
+        loaded = starting_model(job)
+        with loaded.surroundings.entered() if loaded.surroundings else nullcontext():
+            return Trainer(job, loaded, team).run()

@@ -1,0 +1,43 @@
+"""An ONNX file, run by onnxruntime."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mfcn.engines.registry import Engine
+from mfcn.support.errors import InputError, needs_extra
+
+PROBE = 48
+
+
+class OnnxNetwork(nn.Module):
+    """Its contract is read from the graph: one channel means luma, and an output of equal size a bicubic input."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        with needs_extra("onnx"):
+            import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # torch needs the cores next
+        self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self.own_engine = Engine(f"onnxruntime {onnxruntime.__version__}", is_torch=False)
+        first, *others = self.session.get_inputs()
+        if others or len(first.shape) != 4 or any(isinstance(side, int) for side in first.shape[2:]):
+            raise InputError(f"{path} must take one N×C×H×W input with free height and width, not {first.shape}.")
+        self.input_name, self.is_batched = first.name, not isinstance(first.shape[0], int)
+        self.input_type = np.float16 if "float16" in first.type else np.float32
+        self.takes_luma = first.shape[1] == 1
+        self.scale = self(torch.zeros(1, 1 if self.takes_luma else 3, PROBE, PROBE)).shape[-1] / PROBE
+        self.takes_bicubic = self.scale == 1
+        if radius := self.session.get_modelmeta().custom_metadata_map.get("receptive_radius"):
+            self.receptive_radius = int(radius)
+
+    def forward(self, x: Tensor) -> Tensor:
+        images = np.ascontiguousarray(x.cpu().numpy(), self.input_type)
+        batches = [images] if self.is_batched else images[:, None]
+        outputs = [self.session.run(None, {self.input_name: batch})[0] for batch in batches]
+        return torch.from_numpy(np.concatenate(outputs)).to(x.device)
