@@ -1,6 +1,7 @@
 """Everything that can be settled, or refused, before the work starts."""
 
 import datetime
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -166,6 +167,18 @@ def _require_own_networks(data_plans: list[DatasetPlan]) -> None:
                 )
 
 
+def _estimate_work(data_plans: list[DatasetPlan]) -> None:
+    """Tell each model how many pixels it will take in all, judged by each data set's first image."""
+    totals: dict[str, float] = defaultdict(float)
+    for data_plan in data_plans:
+        dataset = data_plan.dataset
+        pixels = len(dataset.ids) * dataset.read(dataset.ids[0]).picture.pixels[0].size
+        for planned in data_plan.cases:
+            totals[planned.case.model] += pixels / planned.case.scale**2
+    for planned in (planned for data_plan in data_plans for planned in data_plan.cases):
+        planned.method.pixels = totals[planned.case.model]
+
+
 def make_plan(experiment: Experiment, folder: Path) -> Plan:
     """Open the data and load the models for a run in `folder`."""
     if experiment.peak and all(spec.peak for spec in experiment.datasets):
@@ -190,6 +203,7 @@ def make_plan(experiment: Experiment, folder: Path) -> Plan:
         names, scales = [spec.label for spec in experiment.models], [f"×{scale}" for scale in experiment.scales]
         raise InputError(f"None of this run's scales ({', '.join(scales)}) exists for {listing(names)}.")
     _require_own_networks(data_plans)
+    _estimate_work(data_plans)
     for data, data_plan in zip(experiment.datasets, data_plans, strict=True):
         data_plan.cases.sort(key=lambda planned: planned.case.scale)
         for planned in data_plan.cases:

@@ -1,5 +1,6 @@
 """The case runner: one model on one shard of one data set, in this process or on a cluster's."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,6 +38,7 @@ class Method:
     scale: int
     protocol: Protocol
     fingerprint: str = ""
+    pixels: float = 0  # about how many the model will take in the whole run, which decides its engine
     files: dict[str, Path] | None = None  # finished outputs, instead of a network
 
 
@@ -74,13 +76,14 @@ class Worker:
         reuse_freed_memory()  # timings would otherwise depend on the program that asks for them
         runtime = Runtime.choose(device, precision, engine)
         self.runtime, self.exact_runtime = runtime, replace(runtime, precision="fp32")
+        self.unfused_runtime = Runtime(runtime.device, runtime.precision, EAGER)
         self.loaded: dict[tuple[str, int], LoadedModel] = {}
         self._models: dict[tuple[str, int, Runtime], Model] = {}
         self._signatures: dict[tuple[str, int], Signature] = {}
 
     def identity(self) -> str:
         """What, besides model and data, can move a score or a time."""
-        engine = self.runtime.engine.name
+        engine = (self.runtime.compiling or self.runtime.engine).name
         return f"{device_name(self.runtime.device)} {self.runtime.precision} {engine} {torch.__version__}"
 
     def model(self, method: Method, runtime: Runtime | None = None) -> Model:
@@ -93,6 +96,7 @@ class Worker:
             self.loaded[key] = loaded
         if (*key, runtime) not in self._models:
             self._models[*key, runtime] = self.loaded[key].model(method.scale, runtime)
+            self._models[*key, runtime].expect(method.pixels)
         return self._models[*key, runtime]
 
     def _signature(self, method: Method) -> Signature:
@@ -154,7 +158,8 @@ class Worker:
     def time(self, method: Method, low: Tensor, stored: list[Timing]) -> list[Timing] | str:
         """The model unfused, then on this runtime's engine if it can use that; or why it cannot be timed."""
         try:
-            unfused, fastest = self.model(method, replace(self.runtime, engine=EAGER)), self.model(method)
+            unfused, fastest = self.model(method, self.unfused_runtime), self.model(method)
+            fastest.expect(math.inf)
             earlier = {timing.environment: timing for timing in stored}
             timings = []
             for model in [unfused] if fastest.engine == unfused.engine else [unfused, fastest]:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import mfcn
-from mfcn.cli.options import Baseline, DatasetsFile, Device, Many, Overwrite, Precision, Ray, Scales
+from mfcn.cli.options import Baseline, DatasetsFile, Device, EngineName, Many, Overwrite, Precision, Ray, Scales
 from mfcn.support.errors import InputError
 from mfcn.support.files import write_file
 
@@ -40,7 +40,7 @@ def bench(
     datasets_file: DatasetsFile = None,
     device: Device = None,
     precision: Precision = None,
-    engine: Annotated[str | None, Option(help="eager, onednn (the default on x86 CPUs) or triton.")] = None,
+    engine: EngineName = None,
     save_images: Annotated[bool, Option("--save-images", help="Keep every output.")] = False,
     no_timing: Annotated[bool, Option("--no-timing", help="Measure quality only.")] = False,
     ray: Ray = None,

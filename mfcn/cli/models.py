@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import mfcn
-from mfcn.cli.options import DatasetsFile, Device, Many, Overwrite, Precision, Ray
+from mfcn.cli.options import DatasetsFile, Device, EngineName, Many, Overwrite, Precision, Ray
 from mfcn.support.errors import InputError
 from mfcn.zoo.architectures import ARCHITECTURES, DEFAULT_MODEL
 
@@ -48,6 +48,7 @@ def train(
     init: Annotated[str | None, Option(metavar="FILE", help="Fine-tune from these weights, or 'bundled'.")] = None,
     device: Device = None,
     precision: Precision = None,
+    engine: EngineName = None,
     compiled: Annotated[bool, Option("--compile", help="torch.compile, and CUDA graphs on a GPU.")] = False,
     memory_mb: Annotated[float | None, Option(help="The most image data to hold on the device.")] = None,
     overwrite: Overwrite = False,
@@ -57,7 +58,7 @@ def train(
 
     options: dict[str, Any] = {"datasets": dataset, "val": val, "datasets_file": datasets_file, "seed": seed}
     options |= {"steps": steps, "batch": batch, "patch": patch, "memory_mb": memory_mb}
-    options |= {"device": device, "precision": precision, "compile": compiled, "overwrite": overwrite}
+    options |= {"device": device, "precision": precision, "engine": engine, "compile": compiled, "overwrite": overwrite}
     single: dict[str, Any] = {"recipe": recipe, "minutes": minutes, "rate": rate, "init": init}
     if model == "zoo":
         if scale or any(single.values()):

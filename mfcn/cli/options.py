@@ -14,6 +14,7 @@ TYPER_STYLE: dict[str, Any] = {
 Many = list[str] | None  # of an option that may be repeated
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps. By default CUDA, if present.")]
 Precision = Annotated[str | None, Option(help="fp32, fp16 or bf16.")]
+EngineName = Annotated[str | None, Option("--engine", help="halide, onednn, eager or triton. By default the fastest.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what exists.")]
 DatasetsFile = Annotated[Path | None, Option(metavar="FILE", help="Your own datasets.yaml.")]
 Scales = Annotated[list[str] | None, Option("--scale", metavar="N", help="Repeatable. By default 2, 3 and 4.")]

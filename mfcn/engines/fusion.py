@@ -69,6 +69,31 @@ class _Tracer(fx.Tracer):
         return isinstance(module, Enlarge | ComputedConvolution) or super().is_leaf_module(module, name)
 
 
+def trace(network: nn.Module) -> fx.GraphModule:
+    """`network` as a graph, in which each convolution is one node."""
+    return fx.GraphModule(network, _Tracer().trace(network))
+
+
+def plain_convolution(layer: nn.Module | None) -> nn.Conv2d | None:
+    """`layer` as it is now, if it is a convolution with no stride, dilation, groups or hooks."""
+    layer = layer.frozen() if isinstance(layer, ComputedConvolution) else layer
+    if type(layer) is not nn.Conv2d or layer._forward_pre_hooks or layer._forward_hooks:
+        return None
+    geometry = (layer.stride, layer.dilation, layer.groups, layer.padding_mode)
+    return layer if geometry == ((1, 1), (1, 1), 1, "zeros") and not isinstance(layer.padding, str) else None
+
+
+def activation_of(node: fx.Node, layer: nn.Module | None) -> Activation | None:
+    """What `node` applies, if kernels can absorb it. `layer` is the module that it calls."""
+    if type(layer) is nn.ReLU or (layer is None and node.target in ("relu", F.relu, torch.relu)):
+        return Activation(0)
+    if type(layer) is nn.LeakyReLU:
+        return Activation(layer.negative_slope)
+    if type(layer) is nn.SiLU or node.target is F.silu:
+        return Activation(is_silu=True)
+    return Activation(cast(float, node.kwargs["negative_slope"])) if node.target is F.leaky_relu else None
+
+
 def is_pointwise(node: fx.Node, layer: nn.Module | None) -> bool:
     return node.target in POINTWISE_CALLS if layer is None else type(layer) in POINTWISE_LAYERS
 
@@ -84,31 +109,12 @@ def _sole_user(node: fx.Node) -> fx.Node | None:
 
 class _Rewrite:
     def __init__(self, network: nn.Module, kernel: Kernel, dtype: torch.dtype) -> None:
-        self.traced = fx.GraphModule(network, _Tracer().trace(network))
+        self.traced = trace(network)
         self.graph, self.kernel, self.dtype = self.traced.graph, kernel, dtype
         self.kernels: dict[tuple[object, ...], str] = {}
 
     def layer(self, node: fx.Node) -> nn.Module | None:
         return self.traced.get_submodule(str(node.target)) if node.op == "call_module" else None
-
-    def plain_convolution(self, node: fx.Node) -> nn.Conv2d | None:
-        layer = self.layer(node)
-        layer = layer.frozen() if isinstance(layer, ComputedConvolution) else layer
-        if type(layer) is not nn.Conv2d or layer._forward_pre_hooks or layer._forward_hooks:
-            return None
-        geometry = (layer.stride, layer.dilation, layer.groups, layer.padding_mode)
-        return layer if geometry == ((1, 1), (1, 1), 1, "zeros") and not isinstance(layer.padding, str) else None
-
-    def activation(self, node: fx.Node) -> Activation | None:
-        """One that kernels can absorb."""
-        layer = self.layer(node)
-        if type(layer) is nn.ReLU or (layer is None and node.target in ("relu", F.relu, torch.relu)):
-            return Activation(0)
-        if type(layer) is nn.LeakyReLU:
-            return Activation(layer.negative_slope)
-        if type(layer) is nn.SiLU or node.target is F.silu:
-            return Activation(is_silu=True)
-        return Activation(cast(float, node.kwargs["negative_slope"])) if node.target is F.leaky_relu else None
 
     def is_features(self, node: object, channels: int) -> bool:
         """Whether `node` is a map of `channels` made by convolutions, and so needs no broadcasting."""
@@ -139,7 +145,7 @@ class _Rewrite:
             if other is not node and self.is_features(other, layer.out_channels):
                 assert isinstance(other, fx.Node)
                 absorbed, skip = [node, user], other
-        if (user := _sole_user(absorbed[-1])) and (found := self.activation(user)):
+        if (user := _sole_user(absorbed[-1])) and (found := activation_of(user, self.layer(user))):
             absorbed, activation = [*absorbed, user], found
 
         # Layers that read or write pixels stay in float32: half precision would round the picture itself.
@@ -166,12 +172,12 @@ class _Rewrite:
 
     def run(self) -> fx.GraphModule:
         nodes = list(self.graph.nodes)
-        convolutions = [node for node in nodes if self.plain_convolution(node)]
+        convolutions = [node for node in nodes if plain_convolution(self.layer(node))]
         for node in nodes:
             inputs = node.all_input_nodes
             if node._erased:
                 continue
-            if layer := self.plain_convolution(node):
+            if layer := plain_convolution(self.layer(node)):
                 self.fuse(node, layer, node is convolutions[-1])
             elif type(prelu := self.layer(node)) is nn.PReLU and self.dtype != torch.float32:
                 if "channels" in inputs[0].meta:

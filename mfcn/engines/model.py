@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mfcn.engines.host import exact_float32
+from mfcn.engines.promotion import Promotion
 from mfcn.engines.runtime import Runtime
 from mfcn.engines.strips import Strips
 from mfcn.engines.surroundings import Surroundings
@@ -45,13 +46,30 @@ class Model:
         self.parameters = sum(parameter.numel() for parameter in network.parameters())
         self.growth = scale if self.contract.takes_bicubic else 1
         self.batch_pixels = BATCH_PIXELS[runtime.device.type] // self.growth**2
-        self.tile = None if self.contract.receptive_radius is None else math.isqrt(WHOLE_PIXELS) // self.growth
+        self.tile: int | None = None
         self.runs_in_strips = any(isinstance(part, Strips) and part.streamed for part in self.compiled.children())
-        if self.tile and self.runs_in_strips:
-            self.tile = LARGEST_OUTPUT_SIDE // scale
+        self._fit_tile()
         if surroundings or not self.parameters:  # without feature maps, a large batch stays in cache
             self.batch_pixels = 0 if surroundings else WHOLE_PIXELS
         self.tiled_inexactly = False
+        self._promotion, self._pixels_done = Promotion(network, runtime), 0
+        self.expect(0)
+
+    def expect(self, pixels: float) -> None:
+        """Get ready for a job of so many input pixels: a large one is worth a faster engine's time to compile."""
+        if not self._promotion.could_pay(pixels * self.growth**2):
+            return
+        with exact_float32(), self.isolated():
+            promoted = self._promotion.attempt(pixels * self.growth**2)
+        if promoted and self.runtime.compiling:
+            self.compiled, self.engine = promoted, self.runtime.compiling
+            self.runs_in_strips = getattr(promoted, "runs_in_strips", False)
+            self._fit_tile()
+
+    def _fit_tile(self) -> None:
+        if self.contract.receptive_radius is not None:
+            whole = math.isqrt(WHOLE_PIXELS) // self.growth
+            self.tile = LARGEST_OUTPUT_SIDE // self.scale if self.runs_in_strips else whole
 
     def isolated(self, seed: int = 0) -> AbstractContextManager[None]:
         """The surroundings in which the network's own code runs."""
@@ -109,6 +127,8 @@ class Model:
 
     def _within_memory(self, low: Tensor) -> Tensor:
         pixels = low.shape[2] * low.shape[3]
+        self._pixels_done += len(low) * pixels
+        self.expect(self._pixels_done)  # for a caller that does not say what is to come
         while True:
             count = min(max(self.batch_pixels // pixels, 1), len(low))
             side = self.tile if self.tile and pixels > self.tile**2 else None

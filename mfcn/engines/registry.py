@@ -1,5 +1,6 @@
 """The engines, each a way to run a network."""
 
+import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -24,6 +25,7 @@ class Engine:
     for_inference: Prepare = Eager
     for_training: Prepare = Eager
     is_torch: bool = True  # torch cannot see another runtime's parameters, memory or arithmetic
+    compiles: bool = False  # it takes seconds to start, so small jobs stay on the next engine
 
 
 def _has_tensor_cores(device: torch.device, dtype: torch.dtype) -> bool:
@@ -36,11 +38,22 @@ def _triton(network: nn.Module, dtype: torch.dtype) -> nn.Module:
     return Graphed(Eager(fuse(network, triton_kernel, dtype), dtype))
 
 
+def _has_halide(device: torch.device, dtype: torch.dtype) -> bool:
+    return device.type == "cpu" and dtype == torch.float32 and importlib.util.find_spec("halide") is not None
+
+
+def _halide(network: nn.Module, dtype: torch.dtype) -> nn.Module:
+    from mfcn.engines.halide.engine import prepare
+
+    return prepare(network, dtype)
+
+
 EAGER = Engine("eager")
+HALIDE = Engine("halide", "a CPU, fp32 and the package halide", _has_halide, _halide, _halide, compiles=True)
 ONEDNN = Engine("onednn", "an x86 CPU with arithmetic in that precision", onednn.is_available, onednn.prepare)
 TRITON = Engine("triton", "a CUDA device of compute capability 8.0 or more", _has_tensor_cores, _triton)
 # The default is the first that is available, so one that stands after `eager` runs only by name.
-ENGINES = {engine.name: engine for engine in (ONEDNN, EAGER, TRITON)}
+ENGINES = {engine.name: engine for engine in (HALIDE, ONEDNN, EAGER, TRITON)}
 
 
 def own_engine(network: nn.Module) -> Engine:

@@ -50,7 +50,9 @@ def synchronise(device: torch.device) -> None:
 class Runtime:
     device: torch.device
     precision: str
-    engine: Engine
+    engine: Engine  # that a network starts on
+    compiling: Engine | None = None  # that it moves to, where it can and where that pays
+    is_compiling_named: bool = False  # then it moves whether or not that pays
 
     @classmethod
     def choose(cls, device: str | None = None, precision: str = "fp32", engine: str | None = None) -> Self:
@@ -59,7 +61,10 @@ class Runtime:
         available = [name for name, each in ENGINES.items() if each.is_available(found, DTYPES[precision])]
         if (name := choose("engine", engine or available[0], ENGINES)) not in available:
             raise InputError(f"Engine '{name}' needs {ENGINES[name].needs}.")
-        return cls(found, precision, ENGINES[name])
+        if not ENGINES[name].compiles:
+            return cls(found, precision, ENGINES[name])
+        start = next(ENGINES[other] for other in available if not ENGINES[other].compiles)
+        return cls(found, precision, start, ENGINES[name], engine is not None)
 
     @property
     def dtype(self) -> torch.dtype:

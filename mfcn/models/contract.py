@@ -41,6 +41,11 @@ class Contract:
     def channels(self) -> int:
         return self.encoding.channels or 3
 
+    def probe(self, height: int, width: int) -> Tensor:
+        """Fixed noise of about that size, as the network takes it."""
+        sides = (-(-side // self.size_multiple) * self.size_multiple for side in (height, width))
+        return torch.rand(1, self.channels, *sides, generator=torch.Generator().manual_seed(0)) * self.value_range
+
     def apply(self, network: nn.Module, low: Tensor, scale: int) -> Tensor:
         """Enlarge `low`, which is encoded already, by `scale`."""
         image, growth = (resize(low, scale), 1) if self.takes_bicubic else (low, scale)

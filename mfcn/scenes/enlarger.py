@@ -53,6 +53,7 @@ class Enlarger:
         if tile is not None and tile < 1:
             raise InputError(f"A tile of {tile} pixels is impossible.")
         self.model, self.scene, self.scale = model, scene, model.scale
+        model.expect(math.prod(scene.shape[1:] if scene.is_rgb else scene.shape))
         multiple = model.contract.size_multiple
         self.tile = math.ceil((tile or self._largest_tile()) / multiple) * multiple
         self.margin = model.radius if max(scene.shape[1:]) > self.tile else 0

@@ -41,6 +41,7 @@ class TrainingJob(Settings):
     init: Text | None = None  # `bundled`, or a weights file
     device: str | None = None
     precision: str | None = None
+    engine: str | None = None
     compile: bool = False
     half: bool = False  # store the weights in float16
     memory_mb: PositiveFloat | None = None  # for images on the device

@@ -24,15 +24,24 @@ LOSS_SCALE_GROWTH = 2 ** (1 / 1000)
 
 
 class Stepper:
+    """Trains the parameters of `network` through `module`, its form on the runtime's engine."""
+
     def __init__(
-        self, network: nn.Module, scales: list[int], recipe: Recipe, runtime: Runtime, team: Team, compiled: bool
+        self,
+        network: nn.Module,
+        module: nn.Module,
+        scales: list[int],
+        recipe: Recipe,
+        runtime: Runtime,
+        team: Team,
+        compiled: bool,
     ) -> None:
         device = runtime.device
         self.network, self.scales, self.recipe, self.runtime = network.to(device).train(), scales, recipe, runtime
         self.contract = Contract.of(network)
         self.growth = 1 if self.contract.takes_bicubic else scales[0]
         self.patch = recipe.patch_for(scales)
-        self.module = self._local = runtime.prepare(network, training=True)
+        self.module = self._local = module
         self.signature()  # a wrong output size shows here, and the memory layout settles before optimisers see it
         if team.size > 1:
             self.module = nn.parallel.DistributedDataParallel(self.module, find_unused_parameters=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
+from torch import nn
 
 from mfcn.bench.scoring.inputs import prepare
 from mfcn.bench.scoring.protocols import Luma
@@ -19,9 +20,11 @@ from mfcn.data.dataset import Dataset
 from mfcn.engines import onednn
 from mfcn.engines.folding import merge_branches
 from mfcn.engines.host import exact_float32
+from mfcn.engines.promotion import Promotion
 from mfcn.engines.runtime import Runtime, device_name, synchronise
 from mfcn.models.card import Budget, Card, Training, behave_alike
 from mfcn.models.checkpoints import save_checkpoint
+from mfcn.models.contract import Contract
 from mfcn.support.allocator import reuse_freed_memory
 from mfcn.support.errors import InputError, ModelError
 from mfcn.support.files import digest, require_new
@@ -30,7 +33,7 @@ from mfcn.support.progress import notice, progress_bar
 from mfcn.training.job import TrainingJob, architecture_name, open_data, starting_model
 from mfcn.training.patches import Corpus, random_numbers
 from mfcn.training.progress import Log, Progress, load_state, save_log, save_state, state_path
-from mfcn.training.recipe import find_recipe
+from mfcn.training.recipe import Recipe, find_recipe
 from mfcn.training.stepper import Stepper
 from mfcn.training.team import Team, join_team
 from mfcn.zoo.loaded import LoadedModel
@@ -38,6 +41,7 @@ from mfcn.zoo.loaded import LoadedModel
 CHECK_EVERY = 25  # steps between looks at the loss; each one waits for the device
 SAVE_EVERY_SECONDS = 60
 LEAST_VALIDATIONS, STEPS_PER_VALIDATION = 4, 3000
+STEPS_PER_MINUTE = 1000  # roughly
 VISITS_PER_PAGE = 5
 HOST_PAGE_BYTES = 2 << 30
 MOST_DROPPED_SHARE = 0.05
@@ -60,6 +64,20 @@ def _usual_precision(device: torch.device) -> str:
     return "fp16" if device.type == "cuda" else "bf16" if onednn.has_native_bfloat16(device) else "fp32"
 
 
+def _prepare(job: TrainingJob, recipe: Recipe, network: nn.Module, device: torch.device) -> tuple[Runtime, nn.Module]:
+    """The module to train, on the engine that compiles where that pays, and else in the device's usual precision."""
+    runtime = Runtime.choose(str(device), job.precision or "fp32", job.engine)
+    if runtime.compiling and not job.compile:
+        side = recipe.patch_for(job.scales) // (1 if Contract.of(network).takes_bicubic else job.scales[0])
+        steps = job.minutes * STEPS_PER_MINUTE if job.minutes else recipe.steps
+        # Training has more kernels to compile than inference, and a faster rival in half precision.
+        if module := Promotion(network.train(), runtime).attempt(steps * recipe.batch * side**2 / 2):
+            return replace(runtime, engine=runtime.compiling), module
+    precision = job.precision or ("fp32" if runtime.is_compiling_named else _usual_precision(device))
+    runtime = Runtime.choose(str(device), precision, job.engine)
+    return runtime, runtime.prepare(network, training=True)
+
+
 def validation_psnr(loaded: LoadedModel, datasets: list[Dataset], scales: list[int], runtime: Runtime) -> float:
     """The mean under protocol `y`, as `mfcn bench` would score it."""
     scores, protocol, device = [], Luma(), runtime.device
@@ -80,14 +98,15 @@ class Trainer:
         if recipe.batch < team.size * len(job.scales):
             raise InputError(f"A batch of {recipe.batch} is too small to share among the processes and scales.")
         device = team.device
-        self.runtime = Runtime.choose(str(device), job.precision or _usual_precision(device))
-        self.stepper = Stepper(loaded.network, job.scales, recipe, self.runtime, team, job.compile)
+        self.runtime, module = _prepare(job, recipe, loaded.network, device)
+        self.stepper = Stepper(loaded.network, module, job.scales, recipe, self.runtime, team, job.compile)
         training, self.validation = open_data(job)
         room = torch.cuda.mem_get_info(device)[1] // 4 if device.type == "cuda" else HOST_PAGE_BYTES
         page_bytes = int(job.memory_mb * 2**20) if job.memory_mb else room
         self.corpus = Corpus(training, recipe.sizes, self.stepper.patch, page_bytes)
         choices = job.model_dump(include={"scales", "arguments", "minutes", "seed"})
-        identity = digest(loaded.fingerprint, choices, recipe, self.runtime.precision, self.corpus.digests)
+        arithmetic = (self.runtime.precision, self.runtime.engine.name)
+        identity = digest(loaded.fingerprint, choices, recipe, arithmetic, self.corpus.digests)
         self.progress = Progress(identity=identity)
         if state_path(job.out).exists() and not self._resume() and not job.overwrite:
             raise InputError(
@@ -147,7 +166,9 @@ class Trainer:
         rounds = max(LEAST_VALIDATIONS, 0 if self.job.minutes else self.recipe.steps // STEPS_PER_VALIDATION)
         if (due := int(self.done * rounds)) > progress.validations and self.validation and self.team.leads:
             # Only the last figure needs float32; the others draw the curve.
-            runtime = Runtime.choose(str(self.team.device), "fp32" if self.done >= 1 else self.runtime.precision)
+            precision = "fp32" if self.done >= 1 else self.runtime.precision
+            engine = self.runtime.engine.name if self.runtime.engine.compiles else None  # its kernels are ready
+            runtime = Runtime.choose(str(self.team.device), precision, engine)
             stored = replace(self.loaded, network=merge_branches(self.loaded.network))
             psnr = validation_psnr(stored, self.validation, self.job.scales, runtime)
             progress.validations, progress.log[-1]["psnr"] = due, psnr

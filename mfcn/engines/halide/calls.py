@@ -1,0 +1,92 @@
+"""Compiling kernels, and giving them their weights and threads."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import halide as hl
+import numpy as np
+import torch
+
+from mfcn.engines.halide.kernels import Machine, define_step, define_weights, uses_winograd
+from mfcn.engines.halide.maps import aligned_zeros
+from mfcn.engines.halide.steps import Step
+from mfcn.engines.halide.values import Value
+
+TASKS_PER_THREAD = 4  # so that a thread that starts late holds up nothing
+
+
+@functools.cache
+def compiled(define: Callable[..., tuple[Any, list[Any]]], *shape: Any) -> Callable[..., None]:
+    """The pipeline that `define` gives for `shape`. Halide's own `HL_JIT_TARGET` may name a lesser processor."""
+    machine = Machine(hl.get_jit_target_from_environment().to_string())
+    pipeline, arguments = define(machine, *shape)
+    return pipeline.compile_to_callable(arguments, machine.target)
+
+
+@functools.cache
+def _pause_openmp() -> Callable[[int], object]:
+    return getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", lambda kind: None)
+
+
+def take_threads() -> int:
+    """How many threads the kernels may use: as many as torch, whose own are stopped until it needs them again.
+
+    They would otherwise spin for milliseconds after each of its operations, and halve the kernels' speed.
+    """
+    threads = torch.get_num_threads()
+    if threads > 1:
+        os.environ.setdefault("HL_NUM_THREADS", str(threads))
+        _pause_openmp()(1)
+    return threads
+
+
+def task_count(threads: int) -> int:
+    return threads * TASKS_PER_THREAD if threads > 1 else 1
+
+
+def kernel_of(step: Step) -> Callable[..., None]:
+    source = step.convolution
+    inputs, side = (source.operands[0].stored_channels, source.filter.side) if source and source.filter else (0, 0)
+    return compiled(define_step, inputs, step.value.stored_channels, side, step.formula)
+
+
+def _for_shuffle(values: np.ndarray, factor: int) -> np.ndarray:
+    """With the last axis ordered so that each of a pixel shuffle's new pixels has its channels side by side."""
+    return values.reshape(*values.shape[:-1], -1, factor**2).swapaxes(-1, -2).reshape(values.shape)
+
+
+def weights_shape(convolution: Value) -> tuple[int, int, int, int]:
+    assert convolution.filter
+    inputs, side = convolution.operands[0].stored_channels, convolution.filter.side
+    side = 6 if uses_winograd(inputs, side) else side
+    return side, side, inputs, convolution.stored_channels
+
+
+def lay_out_weights(convolution: Value, tensors: Sequence[Any], into: np.ndarray) -> None:
+    """Fill `into`, of `weights_shape`, with the kernel that `convolution` takes from the arrays `tensors`."""
+    used = convolution.filter
+    assert used
+    kernel = tensors[used.kernel][:, used.inputs.start : used.inputs.stop]
+    kernel = kernel.transpose(2, 3, 0, 1)[::-1, ::-1] if used.is_transposed else kernel.transpose(2, 3, 1, 0)
+    kernel = _for_shuffle(kernel, used.shuffle) if used.shuffle > 1 else kernel
+    if kernel.shape[2:] != into.shape[2:]:
+        kernel, unpadded = np.zeros((*kernel.shape[:2], *into.shape[2:]), np.float32), kernel
+        kernel[..., : unpadded.shape[2], : unpadded.shape[3]] = unpadded
+    if len(into) == len(kernel):
+        into[:] = kernel
+    else:
+        compiled(define_weights)(kernel, into)
+
+
+def vector_of(vector: Value, result: Value, tensors: Sequence[Any]) -> np.ndarray:
+    """The numbers of `vector` for each stored channel of `result`."""
+    values = aligned_zeros(result.stored_channels)
+    values[: result.channels] = vector.constant if vector.tensor is None else tensors[vector.tensor]
+    return _for_shuffle(values, vector.filter.shuffle) if vector.filter and vector.filter.shuffle > 1 else values
+
+
+def as_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Any]:
+    return [None if tensor is None else tensor.detach().numpy() for tensor in tensors]

@@ -1,0 +1,91 @@
+"""Moving a network to an engine that must compile first: only where that pays, and only if the result checks out."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import torch
+from torch import Tensor, nn
+
+from mfcn.engines.folding import fold
+from mfcn.engines.fusion import plain_convolution
+from mfcn.engines.registry import own_engine
+from mfcn.engines.runtime import Runtime
+from mfcn.engines.surroundings import seeded
+from mfcn.models.contract import Contract
+
+WORTH_COMPILING = 6e11  # multiply-adds: the other engines take over two seconds for these, and compiling takes less
+LEAST_SHARE = 0.5  # of a network's multiply-adds, in the 3×3 layers that get faster
+MOST_REPEATS = 32  # of one layer, as in a recursive network, or on a finer grid
+CHECKED_SIZES = ((24, 32), (35, 21))
+TOLERANCE = 1e-4  # of the pixel range
+
+
+@contextmanager
+def _leaving_no_trace(network: nn.Module) -> Iterator[None]:
+    """A trial pass would otherwise move the statistics of a network in training."""
+    before = [buffer.clone() for buffer in network.buffers()]
+    try:
+        with seeded(0):
+            yield
+    finally:
+        for buffer, saved in zip(network.buffers(), before, strict=True):
+            buffer.data.copy_(saved)
+
+
+class Promotion:
+    """The chance for `network` to move to `runtime.compiling`. It is in the mode, training or not, that it runs in."""
+
+    def __init__(self, network: nn.Module, runtime: Runtime) -> None:
+        self.network, self.runtime, self.contract = network, runtime, Contract.of(network)
+        self.parameters = sum(parameter.numel() for parameter in network.parameters())
+        self.is_open = runtime.compiling is not None and own_engine(network).is_torch and self.parameters > 0
+
+    @functools.cached_property
+    def _gainful_work(self) -> float:
+        """Multiply-adds for each input pixel in the layers that get faster; zero if most of the work lies elsewhere."""
+        probe, work = self.contract.probe(*CHECKED_SIZES[0]), {True: 0.0, False: 0.0}
+
+        def count(layer: nn.Module, inputs: object, output: Tensor) -> None:
+            _, channels, height, width = kernels[layer]
+            gains = (height, width) == (3, 3) and channels >= 16
+            work[gains] += output.numel() * channels * height * width / probe[0, 0].numel()
+
+        kernels = {layer: plain.weight.shape for layer in self.network.modules() if (plain := plain_convolution(layer))}
+        with ExitStack() as hooks, _leaving_no_trace(self.network), torch.no_grad():
+            for layer in kernels:
+                hooks.enter_context(layer.register_forward_hook(count))
+            self.network(probe)
+        return work[True] if work[True] >= LEAST_SHARE * sum(work.values()) else 0
+
+    def could_pay(self, pixels: float) -> bool:
+        """Whether `attempt` is worth calling. This settles small jobs without running the network."""
+        work = vars(self).get("_gainful_work", self.parameters * MOST_REPEATS)
+        return self.is_open and (self.runtime.is_compiling_named or pixels * work >= WORTH_COMPILING)
+
+    def _checked(self) -> nn.Module | None:
+        engine, network = self.runtime.compiling, self.network
+        assert engine
+        with _leaving_no_trace(network):
+            prepare = engine.for_training if network.training else engine.for_inference
+            module = prepare(fold(network, frozen=not network.training), self.runtime.dtype)
+        for size in () if self.contract.traceable else CHECKED_SIZES:
+            outputs = []
+            for form in (network, module):
+                with _leaving_no_trace(network), torch.no_grad():
+                    outputs.append(form(self.contract.probe(*size)) / self.contract.value_range)
+            if outputs[0].shape != outputs[1].shape or not torch.allclose(outputs[0], outputs[1], TOLERANCE, TOLERANCE):
+                return None
+        return module
+
+    def attempt(self, pixels: float) -> nn.Module | None:
+        """The network on the faster engine, if a job of `pixels`, as the network takes them, makes that worthwhile."""
+        if not self.could_pay(pixels):
+            return None
+        self.is_open = False
+        # Tracing runs a user's code on stand-ins for tensors, where it may raise anything.
+        with suppress(NotImplementedError if self.contract.traceable else Exception):
+            if self.runtime.is_compiling_named or pixels * self._gainful_work >= WORTH_COMPILING:
+                return self._checked()
+            self.is_open = True
+        return None
