@@ -15,8 +15,6 @@ from mfcn.engines.halide.maps import aligned_zeros
 from mfcn.engines.halide.steps import Step
 from mfcn.engines.halide.values import Value
 
-TASKS_PER_THREAD = 4  # so that a thread that starts late holds up nothing
-
 
 @functools.cache
 def compiled(define: Callable[..., tuple[Any, list[Any]]], *shape: Any) -> Callable[..., None]:
@@ -43,13 +41,10 @@ def take_threads() -> int:
     return threads
 
 
-def task_count(threads: int) -> int:
-    return threads * TASKS_PER_THREAD if threads > 1 else 1
-
-
 def kernel_of(step: Step) -> Callable[..., None]:
     source = step.convolution
-    inputs, side = (source.operands[0].stored_channels, source.filter.side) if source and source.filter else (0, 0)
+    inputs = tuple(part.stored_channels for part in source.operands) if source else ()
+    side = source.filter.side if source and source.filter else 0
     return compiled(define_step, inputs, step.value.stored_channels, side, step.formula)
 
 
@@ -60,7 +55,7 @@ def _for_shuffle(values: np.ndarray, factor: int) -> np.ndarray:
 
 def weights_shape(convolution: Value) -> tuple[int, int, int, int]:
     assert convolution.filter
-    inputs, side = convolution.operands[0].stored_channels, convolution.filter.side
+    inputs, side = sum(part.stored_channels for part in convolution.operands), convolution.filter.side
     side = 6 if uses_winograd(inputs, side) else side
     return side, side, inputs, convolution.stored_channels
 

@@ -8,6 +8,7 @@ import halide as hl
 from mfcn.engines.halide.kernels import (
     Expr,
     Machine,
+    Pipeline,
     Tiles,
     b,
     c,
@@ -62,7 +63,7 @@ def _real_gradient(tiles: Tiles, gradient: Any, x: Expr, y: Expr, tile: Expr) ->
     return hl.select(b * tiles.block + tile < tiles.count, gradient[c, tiles.pixel(x, y, tile)], 0)
 
 
-def define_winograd_gradient(machine: Machine, inputs: int, outputs: int) -> tuple[Any, list[Any]]:
+def define_winograd_gradient(machine: Machine, inputs: int, outputs: int) -> Pipeline:
     """A pipeline from a convolution's input and its output's gradient to tasks × 6 × 6 × outputs × inputs."""
     tiles, image, gradient = (
         Tiles(BLOCK if inputs * outputs <= 64 * 64 else 4 * BLOCK),
@@ -82,7 +83,7 @@ def define_winograd_gradient(machine: Machine, inputs: int, outputs: int) -> tup
     return out, [*tiles.arguments, image, gradient]
 
 
-def define_direct_gradient(machine: Machine, inputs: int, outputs: int, side: int) -> tuple[Any, list[Any]]:
+def define_direct_gradient(machine: Machine, inputs: int, outputs: int, side: int) -> Pipeline:
     """The same to tasks × side × side × inputs × outputs. With no `inputs`, it is the gradient of the bias."""
     tiles, image, gradient = Tiles(4), dense(2, inputs or 1), dense(2, outputs)
     at, sums = hl.RDom([(0, TILE), (0, TILE), (0, tiles.block)]), hl.Func()
@@ -95,7 +96,7 @@ def define_direct_gradient(machine: Machine, inputs: int, outputs: int, side: in
     return out, [*tiles.arguments, image, gradient] if inputs else [*tiles.arguments, gradient]
 
 
-def define_kernel_gradient(machine: Machine) -> tuple[Any, list[Any]]:
+def define_kernel_gradient(machine: Machine) -> Pipeline:
     """A pipeline from the result of `define_winograd_gradient` to outputs × 3 × 3 × inputs."""
     shares, total, out = dense(5), hl.Func(), hl.Func()
     each = hl.RDom([(0, shares.dim(4).extent())]).x

@@ -84,7 +84,7 @@ class _Sweep:
         for row, channels in enumerate(np.split(small, factor, 2)):
             large[row::factor].reshape(channels.shape, copy=False)[:] = channels
 
-    def run(self, arrays: dict[Value, np.ndarray], kernels: Sequence[Any], tasks: int) -> None:
+    def run(self, arrays: dict[Value, np.ndarray], kernels: Sequence[Any], threads: int) -> None:
         """One image. `arrays` are the inputs and outputs, as rows × columns × channels."""
         held_from, is_moving = 0, self.held < self.height + TILE and self.lags[-1]
         if is_moving:
@@ -101,8 +101,10 @@ class _Sweep:
                 if kernel:
                     # Tiles end where the strip does, so in the first they may start above the image.
                     first = rows.start - (rows.start - (start - lag) * value.zoom) % TILE
-                    tiles = whole_tiles(rows.stop - first) // TILE * grid.tiles_across
-                    kernel(*grid.arguments(tasks, tiles, first, held_from * value.zoom), *arguments)
+                    kernel(
+                        *grid.arguments(threads, whole_tiles(rows.stop - first), first, held_from * value.zoom),
+                        *arguments,
+                    )
                 elif value.operation == "shuffle":
                     self._shuffle(value, top, bottom, held_from)
                 else:
@@ -142,7 +144,7 @@ class Inference(nn.Module):
     def forward(self, *images: Tensor) -> list[Tensor]:
         segment, count = self.segment, len(images[0])
         height, width = (side // segment.inputs[0].zoom for side in images[0].shape[2:])
-        sweep, tasks = self._sweep(height, width), calls.task_count(calls.take_threads())
+        sweep, threads = self._sweep(height, width), calls.take_threads()
         made = {
             value: torch.empty(count, height * value.zoom, width * value.zoom, value.channels)
             for value in segment.outputs
@@ -150,5 +152,5 @@ class Inference(nn.Module):
         given = {value: image.permute(0, 2, 3, 1) for value, image in zip(segment.inputs, images, strict=True)}
         arrays = {value: tensor.detach().numpy() for value, tensor in (made | given).items()}
         for index in range(count):
-            sweep.run({value: array[index] for value, array in arrays.items()}, self.kernels, tasks)
+            sweep.run({value: array[index] for value, array in arrays.items()}, self.kernels, threads)
         return [(made | given)[value].permute(0, 3, 1, 2) for value in segment.outputs]

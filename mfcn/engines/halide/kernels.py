@@ -4,7 +4,7 @@ A map is an array of pixels × channels, with a border of zeros round each image
 kernel serves any size, batch or strip. Each kernel ends in a formula of the convolution's result and of other maps.
 """
 
-import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +17,8 @@ from mfcn.engines.halide.values import LANES
 
 MOST_PIXELS = 1 << 30  # only a promise to the compiler
 Expr = Any  # Halide ships no types
+Definition = tuple[list[Any], Any, Any]  # a convolution's arguments, its result, and the function that schedules it
+Pipeline = tuple[Any, list[Any]]  # with its arguments
 c, i, j, t, b = (hl.Var(name) for name in "cijtb")  # channel; column and row in a tile; tile in a block; block
 lane, group, rest = (hl.Var(name) for name in ("lane", "group", "rest"))
 FLOATS, STACK = hl.Float(32), hl.MemoryType.Stack
@@ -113,7 +115,7 @@ def transformed_tiles(machine: Machine, stages: tuple[Any, Any], at: Any, channe
     half.compute_at(whole, c).vectorize(c).reorder(c, i, j).unroll(i).unroll(j)
 
 
-def _winograd(machine: Machine, tiles: Tiles, inputs: int, outputs: int) -> tuple[list[Any], Any, Any]:
+def _winograd(machine: Machine, tiles: Tiles, inputs: int, outputs: int) -> Definition:
     image, weights = dense(2, inputs), dense(4, outputs, inputs, 6, 6)
     stages = separable(lambda x, y: image[c, tiles.pixel(x - 1, y - 1)], into_domain, 6)
     channel, sums, products = hl.RDom([(0, inputs)]).x, hl.Func(), hl.Func()
@@ -135,12 +137,13 @@ def _winograd(machine: Machine, tiles: Tiles, inputs: int, outputs: int) -> tupl
     return [image, weights], pixels, schedule
 
 
-def _direct(machine: Machine, tiles: Tiles, inputs: int, outputs: int, side: int) -> tuple[list[Any], Any, Any]:
-    image, weights = dense(2, inputs), dense(4, outputs, inputs, side, side)
-    tap, sums, pixels = hl.RDom([(0, inputs), (0, side), (0, side)]), hl.Func(), hl.Func()
+def _direct(machine: Machine, tiles: Tiles, parts: Sequence[int], outputs: int, side: int) -> Definition:
+    images, weights = [dense(2, inputs) for inputs in parts], dense(4, outputs, sum(parts), side, side)
+    taps, sums, pixels = [hl.RDom([(0, inputs), (0, side), (0, side)]) for inputs in parts], hl.Func(), hl.Func()
     sums[c, i, j, t, b] = hl.f32(0)
-    read = image[tap.x, tiles.pixel(i + tap.y - side // 2, j + tap.z - side // 2)]
-    sums[c, i, j, t, b] += read * weights[c, tap.x, tap.y, tap.z]
+    for image, tap, start in zip(images, taps, itertools.accumulate([0, *parts]), strict=False):
+        read = image[tap.x, tiles.pixel(i + tap.y - side // 2, j + tap.z - side // 2)]
+        sums[c, i, j, t, b] += read * weights[c, start + tap.x, tap.y, tap.z]
     pixels[c, i, j, t, b] = sums[c, i, j, t, b]
 
     def schedule(each_tile: Any, each_group: Any) -> None:
@@ -148,27 +151,32 @@ def _direct(machine: Machine, tiles: Tiles, inputs: int, outputs: int, side: int
         pixels.compute_at(each_tile).store_in(STACK).split(c, group, c, width).split(j, j, rest, height // TILE)
         pixels.reorder(c, i, rest, j, group).vectorize(c, machine.lanes).unroll(c).unroll(i).unroll(rest)
         sums.compute_at(pixels, j).vectorize(c, machine.lanes).unroll(c).unroll(i).unroll(j)
-        sums.update().reorder(c, i, j, tap.x, tap.y, tap.z).vectorize(c, machine.lanes).unroll(c).unroll(i).unroll(j)
+        for index, tap in enumerate(taps):
+            stage = sums.update(index).reorder(c, i, j, tap.x, tap.y, tap.z)
+            stage.vectorize(c, machine.lanes).unroll(c).unroll(i).unroll(j)
 
-    return [image, weights], pixels, schedule
+    return [*images, weights], pixels, schedule
 
 
 def uses_winograd(inputs: int, side: int) -> bool:
     return side == 3 and inputs % LANES == 0
 
 
-def define_step(machine: Machine, inputs: int, outputs: int, side: int, formula: Formula) -> tuple[Any, list[Any]]:
+def define_step(machine: Machine, parts: Sequence[int], outputs: int, side: int, formula: Formula) -> Pipeline:
     """A pipeline and its arguments: the tiles, the convolution's map and weights, then the formula's operands.
 
-    The convolution is `side` × `side`, from `inputs` to `outputs` channels as stored. With a `side` of 0 there is none.
+    The convolution is `side` × `side`, from maps with `parts` channels as stored to `outputs`. With a `side` of 0 there
+    is none.
     """
+    inputs = sum(parts)
     is_winograd = uses_winograd(inputs, side)
     # Weights that outgrow the cache are read once for each block, so those get a larger one.
     tiles = Tiles(8 if inputs * outputs <= 64 * 64 else 32 if inputs + outputs <= 512 else 8)
     arguments, pixels, schedule = list[Any](), hl.Func(), None
-    if side:
-        define: Any = _winograd if is_winograd else functools.partial(_direct, side=side)
-        arguments, pixels, schedule = define(machine, tiles, inputs, outputs)
+    if is_winograd:
+        arguments, pixels, schedule = _winograd(machine, tiles, inputs, outputs)
+    elif side:
+        arguments, pixels, schedule = _direct(machine, tiles, parts, outputs, side)
     at = hl.RDom([(0, TILE), (0, TILE), (0, tiles.block), (0, tiles.blocks)])
     row, column, tile, block = at.x, at.y, at.z, at.w
     pixel = tiles.pixel(column, row, tile, block)
@@ -203,7 +211,7 @@ def _kernel_into_domain(g: Sequence[Expr]) -> list[Expr]:
     return [g[0] / 4, (even + g[1]) / -6, (even - g[1]) / -6, scaled + g[1] / 12, scaled - g[1] / 12, g[2]]
 
 
-def define_weights(machine: Machine) -> tuple[Any, list[Any]]:
+def define_weights(machine: Machine) -> Pipeline:
     """A pipeline from a 3 × 3 × inputs × outputs kernel with any strides to its 6 × 6 form, and its arguments."""
     kernel, out = hl.ImageParam(FLOATS, 4), hl.Func()
     kernel.dim(0).set_stride(hl.Expr())

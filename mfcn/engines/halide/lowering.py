@@ -148,11 +148,14 @@ class _Lowering:
 
         if (plain := self.convolution(node)) and (layer := self.layer(node)):
             kernel, start, total = segment.tensor_of(layer), 0, None
-            for part in map(value_of, self.parts(node)):
+            parts, side = tuple(map(value_of, self.parts(node))), plain.kernel_size[0]
+            # A 1×1 kernel reads all parts at once, and so writes no sums on the way.
+            is_joined = side == 1 and not self.is_training and all(part.channels % LANES == 0 for part in parts)
+            for group in [parts] if is_joined else [(part,) for part in parts]:
                 bias = kernel + 1 if plain.bias is not None and not start else None
-                inputs = range(start, start := start + part.channels)
-                used = Filter(kernel, bias, plain.kernel_size[0], inputs, shuffle=max(map(self.shuffle, node.users)))
-                term = Value("convolution", (part,), plain.out_channels, part.zoom, used)
+                inputs = range(start, start := start + sum(part.channels for part in group))
+                used = Filter(kernel, bias, side, inputs, shuffle=max(map(self.shuffle, node.users)))
+                term = Value("convolution", group, plain.out_channels, group[0].zoom, used)
                 total = pointwise("add", total, term) if total else term
             assert total
             values[node] = total

@@ -30,16 +30,22 @@ class Grid:
         self.pitch = whole_tiles(width) + border  # one row's right border is the next one's left
         self.image_rows = whole_tiles(rows) + border
         self.rows = count * self.image_rows + border + 1
-        self.tiles_across = whole_tiles(width) // TILE
-        image, y, x = np.mgrid[:count, :rows:TILE, :width:TILE].reshape(3, -1)
-        first_pixels = (image * self.image_rows + border + y) * self.pitch + border + x
-        self.tiles = len(x)
-        self.table = hl.Buffer(np.stack([first_pixels, x, y], 1).astype(np.int32))
+        self._tables: dict[tuple[int, int], tuple[Any, int]] = {}
 
-    def arguments(self, tasks: int, tiles: int, first_row: int = 0, held_from: int = 0) -> tuple[Any, ...]:
-        """For a kernel: `tiles` tiles from the image's `first_row`, in a buffer that starts at its row `held_from`."""
+    def _table(self, rows: int, threads: int) -> tuple[Any, int]:
+        """The tiles of so many rows of each image. Each thread's share is the same part of every map and strip."""
+        if (rows, threads) not in self._tables:
+            image, y, x = np.mgrid[: self.count, :rows:TILE, : self.width : TILE].reshape(3, -1)
+            first_pixels = (image * self.image_rows + self.border + y) * self.pitch + self.border + x
+            shares = np.argsort(np.lexsort((y, x, image))) * threads // len(x)
+            table = np.stack([first_pixels, x, y], 1)[np.argsort(shares, kind="stable")]
+            self._tables[rows, threads] = hl.Buffer(table.astype(np.int32)), len(x)
+        return self._tables[rows, threads]
+
+    def arguments(self, threads: int, rows: int, first_row: int = 0, held_from: int = 0) -> tuple[Any, ...]:
+        """For a kernel: `rows` of each image from its `first_row`, in a buffer that starts at its row `held_from`."""
         first_pixel = (first_row - held_from) * self.pitch
-        return self.table, tiles, tasks, self.pitch, self.width, self.height, first_row, first_pixel
+        return *self._table(rows, threads), threads, self.pitch, self.width, self.height, first_row, first_pixel
 
     def pixels(self, array: np.ndarray) -> np.ndarray:
         """The view of `array` that is images × rows × columns × channels, without borders."""

@@ -41,7 +41,7 @@ class _Pass:
     def _map(self, value: Value) -> Any:
         return self.maps.for_kernels[self.buffers[value]]
 
-    def _compute(self, step: Step, tasks: int) -> None:
+    def _compute(self, step: Step, threads: int) -> None:
         arguments = []
         if source := step.convolution:
             calls.lay_out_weights(source, self.tensors, weights := scratch(*calls.weights_shape(source)))
@@ -49,7 +49,7 @@ class _Pass:
         for value in step.operands:
             is_vector = value.operation == "vector"
             arguments.append(calls.vector_of(value, step.value, self.tensors) if is_vector else self._map(value))
-        calls.kernel_of(step)(*self.grid.arguments(tasks, self.grid.tiles), *arguments, self._map(step.value))
+        calls.kernel_of(step)(*self.grid.arguments(threads, self.grid.height), *arguments, self._map(step.value))
 
     def _add_gradient(self, tensor: int, gradient: np.ndarray, inputs: range | None = None) -> None:
         """`gradient` may have spare channels, and may be of some `inputs` of a kernel only."""
@@ -68,7 +68,7 @@ class _Pass:
         inputs, outputs, where = (
             image.stored_channels,
             errors.stored_channels,
-            self.grid.arguments(threads, self.grid.tiles),
+            self.grid.arguments(threads, self.grid.height),
         )
         if uses_winograd(inputs, used.side):
             shares, kernel = scratch(threads, 6, 6, outputs, inputs), np.empty((outputs, 3, 3, inputs), np.float32)
@@ -91,7 +91,7 @@ class _Pass:
         threads = calls.take_threads()
         for step in steps:
             if step.formula:
-                self._compute(step, calls.task_count(threads))
+                self._compute(step, threads)
             elif step.value in given:
                 self.pixels(step.value)[:] = given[step.value].detach().permute(0, 2, 3, 1).numpy()
             else:
