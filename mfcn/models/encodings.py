@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from mfcn.imaging.colour import add_luma, luma
+from mfcn.imaging.colour import LUMA_RANGE, add_luma, luma
 from mfcn.imaging.resize import resize
 
 
@@ -21,7 +21,7 @@ class Encoding:
 
 def _with_bicubic_chroma(output: Tensor, low: Tensor, scale: int) -> Tensor:
     chroma = add_luma(low, -luma(low))  # luma is taken out while the image is small
-    return add_luma(resize(chroma, scale), output * 255)
+    return resize(chroma, scale).add_(output, alpha=255 * 255 / LUMA_RANGE)  # `add_luma`, with no large copy
 
 
 RGB = Encoding("rgb", 3, lambda rgb: rgb / 255, lambda output, low, scale: output * 255)

@@ -50,7 +50,11 @@ def _summed_by_task(machine: Machine, tiles: Tiles, sums: Any, across: int, down
     width, height = machine.block(across)
     out.bound(c, 0, across).bound(k, 0, down).vectorize(c, machine.lanes).parallel(task)
     out.output_buffer().dim(0).set_bounds(0, across).dim(1).set_bounds(0, down).set_stride(across)
-    stage = out.update().split(c, group, c, width).split(k, k, rest, height if down % height == 0 else down)
+    stage = (
+        out.update()
+        .split(c, group, c, width)
+        .split(k, k, rest, max(rows for rows in range(1, height + 1) if down % rows == 0))
+    )
     stage.reorder(c, rest, k, group, i, j, block, task).vectorize(c, machine.lanes).unroll(c).unroll(rest).parallel(
         task
     )

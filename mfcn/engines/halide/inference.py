@@ -6,8 +6,10 @@ rows that a later strip still needs are never overwritten, though the layers sha
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import accumulate, pairwise
+from statistics import median
 from typing import Any
 
 import halide as hl
@@ -21,7 +23,8 @@ from mfcn.engines.halide.maps import TILE, Grid, Maps, aligned_zeros, whole_tile
 from mfcn.engines.halide.steps import Step, assign_buffers, plan_steps
 from mfcn.engines.halide.values import Value
 
-STRIP_BYTES = 3 << 20  # of the widest map
+Call = Callable[[], object]
+STRIP_BYTES = 3 << 20  # of a typical map
 LEAST_ROWS = 8
 WINDOW_ROWS = 64  # how far the strips advance before the rows that are still needed move back to the top
 KEPT_BYTES = 64 << 20  # of buffers for earlier calls, over all networks
@@ -29,88 +32,102 @@ KEPT_BYTES = 64 << 20  # of buffers for earlier calls, over all networks
 
 class _Kept(threading.local):
     def __init__(self) -> None:
-        self.sweeps: OrderedDict[tuple[object, int, int], _Sweep] = OrderedDict()
+        self.sweeps: OrderedDict[tuple[object, ...], _Sweep] = OrderedDict()
 
 
 _kept = _Kept()
 
 
 class _Sweep:
-    """A segment's buffers and strips for images of one size. Rows are counted at zoom 1."""
+    """A segment's buffers for images of one size, and the calls that take an image through them.
 
-    def __init__(self, owner: "Inference", height: int, width: int) -> None:
-        self.steps, self.buffers, self.segment, self.height = owner.steps, owner.buffers_of, owner.segment, height
-        row_bytes = max(4 * channels * zoom**2 * width for channels, zoom, _ in self.buffers.values())
-        self.rows = max(whole_tiles(STRIP_BYTES // row_bytes), LEAST_ROWS)
-        reaches = [step.reach for step in self.steps]
+    Rows are counted at zoom 1. The calls are listed beforehand, since Halide's threads fall asleep in any pause.
+    """
+
+    def __init__(self, owner: "Inference", height: int, width: int, threads: int) -> None:
+        self.owner, self.buffers, self.height, self.threads = owner, owner.buffers_of, height, threads
+        steps = owner.steps
+        row_bytes = 4 * width * median(step.value.stored_channels * step.value.zoom**2 for step in steps)
+        self.rows = max(whole_tiles(int(STRIP_BYTES / row_bytes)), LEAST_ROWS)
+        reaches = [step.reach for step in steps]
         if height <= 1.5 * self.rows:
-            self.rows, self.lags, self.held = whole_tiles(height), [0] * len(reaches), height
+            self.rows, lags, self.held = whole_tiles(height), [0] * len(steps), height + TILE
         else:
-            self.lags = list(accumulate(map(max, pairwise([0, *reaches]))))
-            self.held = min(self.lags[-1] + max(reaches) + max(self.rows, WINDOW_ROWS), height) + TILE
+            lags = list(accumulate(map(max, pairwise([0, *reaches]))))
+            self.held = min(lags[-1] + max(reaches) + max(self.rows, WINDOW_ROWS), height) + TILE
+        self.lags = {step.value: lag for step, lag in zip(steps, lags, strict=True)}
         # A tile that starts above the image reads that much further into the border.
-        self.border = max(reaches) + (TILE if self.lags[-1] else 0)
+        self.border = max(reaches) + (TILE if lags[-1] else 0)
         zooms = {zoom for _, zoom, _ in self.buffers.values()}
         grids = {zoom: Grid(1, height * zoom, width * zoom, self.held * zoom, self.border) for zoom in zooms}
         self.maps = Maps(self.buffers.values(), grids)
-        self.arguments = [self._arguments(*pair) for pair in zip(self.steps, owner.constants, strict=True)]
+        self.arrays: dict[Value, np.ndarray] = {}  # the present image's inputs and outputs
+        self.calls = list(self._calls(lags[-1]))
 
-    def _arguments(self, step: Step, constants: dict[Value, Any]) -> list[Any]:
-        source = [*step.convolution.operands, step.convolution] if step.convolution else []
-        maps = {value: self.maps.for_kernels[self.buffers[value]] for value in step.reads}
-        operands = [(constants | maps)[value] for value in (*source, *step.operands)]
-        return [*operands, self.maps.for_kernels[self.buffers[step.value]]]
+    def _rows(self, value: Value, top: int, bottom: int, held_from: int) -> np.ndarray:
+        """Those rows of `value`, with the columns of the border."""
+        first, last = (self.border + (row - held_from) * value.zoom for row in (top, bottom))
+        return self.maps.arrays[self.buffers[value]][first:last]
 
-    def _hold_from(self, row: int, before: int | None) -> None:
-        """Have the buffers start at the image's `row`, keeping what they hold if they started at `before`."""
+    def _pixels(self, value: Value, top: int, bottom: int, held_from: int) -> np.ndarray:
+        width = self.maps.grids[value.zoom].width
+        return self._rows(value, top, bottom, held_from)[:, self.border : self.border + width, : value.channels]
+
+    def _move_up(self, start: int, before: int, after: int) -> Iterator[Call]:
+        """Have the buffers start at row `after`, keeping what the strips from row `start` on will read."""
+        oldest = dict[Value, int]()
+        for step in self.owner.steps:
+            for value in step.reads:
+                oldest[value] = max(oldest.get(value, 0), self.lags[step.value] + step.reach)
+        for value in sorted(oldest, key=lambda value: -oldest[value]):  # the topmost first, so none is overwritten
+            top, bottom = start - oldest[value], start - self.lags[value]
+            yield partial(np.copyto, self._rows(value, top, bottom, after), self._rows(value, top, bottom, before))
+
+    def _clear_borders(self, held_from: int) -> Iterator[Call]:
         for (_, zoom, _), array in self.maps.arrays.items():
-            if before is not None:
-                shift = (row - before) * zoom
-                for start in range(0, len(array) - shift, shift):  # in pieces that do not overlap
-                    piece = array[start + shift : start + 2 * shift]
-                    array[start : start + len(piece)] = piece
-            else:
-                array[: self.border] = 0
-            array[self.border + (self.height - row) * zoom :] = 0
+            below = self.border + (self.height - held_from) * zoom
+            yield partial(array[below : below + self.border + TILE].fill, 0)
+            yield partial(array[: 0 if held_from else self.border].fill, 0)
 
-    def _view(self, value: Value, top: int, bottom: int, held_from: int) -> np.ndarray:
-        """Rows `top` to `bottom` of `value`, which are within the image."""
-        rows = slice((top - held_from) * value.zoom, (bottom - held_from) * value.zoom)
-        return self.maps.pixels[self.buffers[value]][0, rows, :, : value.channels]
+    def _step_calls(self, step: Step, constants: dict[Value, Any], start: int, held_from: int) -> Iterator[Call]:
+        value, first = step.value, start - self.lags[step.value]
+        top, bottom = max(first, 0), min(first + self.rows, self.height)
+        if top >= bottom:
+            return
+        rows, pixels = slice(top * value.zoom, bottom * value.zoom), self._pixels(value, top, bottom, held_from)
+        if step.formula:
+            # Tiles end where the strip does, so in the first strip they may start above the image.
+            tiles_from = rows.start - (rows.start - first * value.zoom) % TILE
+            where = (self.threads, whole_tiles(rows.stop - tiles_from), tiles_from, held_from * value.zoom)
+            given = constants | {each: self.maps.for_kernels[self.buffers[each]] for each in step.reads}
+            source = (*step.convolution.operands, step.convolution) if step.convolution else ()
+            arrays = [*(given[each] for each in (*source, *step.operands)), self.maps.for_kernels[self.buffers[value]]]
+            yield partial(calls.kernel_of(step), *self.maps.grids[value.zoom].arguments(*where), *arrays)
+        elif value.operation == "shuffle":
+            factor = value.zoom // value.operands[0].zoom
+            for row, part in enumerate(np.split(self._pixels(value.operands[0], top, bottom, held_from), factor, 2)):
+                yield partial(np.copyto, pixels[row::factor].reshape(part.shape, copy=False), part)
+        else:
+            yield lambda: np.copyto(pixels, self.arrays[value][rows])
+        if value.operands and value in self.owner.segment.outputs:
+            yield lambda: np.copyto(self.arrays[value][rows], pixels)
 
-    def _shuffle(self, value: Value, *place: int) -> None:
-        small, large = self._view(value.operands[0], *place), self._view(value, *place)
-        factor = value.zoom // value.operands[0].zoom
-        for row, channels in enumerate(np.split(small, factor, 2)):
-            large[row::factor].reshape(channels.shape, copy=False)[:] = channels
-
-    def run(self, arrays: dict[Value, np.ndarray], kernels: Sequence[Any], threads: int) -> None:
-        """One image. `arrays` are the inputs and outputs, as rows × columns × channels."""
-        held_from, is_moving = 0, self.held < self.height + TILE and self.lags[-1]
-        if is_moving:
-            self._hold_from(0, None)
-        for start in range(0, self.height + self.lags[-1], self.rows):
+    def _calls(self, longest_lag: int) -> Iterator[Call]:
+        held_from, is_moving = 0, self.held < self.height + TILE
+        yield from self._clear_borders(0) if is_moving else ()
+        for start in range(0, self.height + longest_lag, self.rows):
             if is_moving and min(start + self.rows, self.height) + TILE > held_from + self.held:
-                self._hold_from(row := start - self.lags[-1], held_from)
-                held_from = row
-            for step, lag, kernel, arguments in zip(self.steps, self.lags, kernels, self.arguments, strict=True):
-                value, top, bottom = step.value, max(start - lag, 0), min(start - lag + self.rows, self.height)
-                if top >= bottom:
-                    continue
-                rows, grid = slice(top * value.zoom, bottom * value.zoom), self.maps.grids[value.zoom]
-                if kernel:
-                    # Tiles end where the strip does, so in the first they may start above the image.
-                    first = rows.start - (rows.start - (start - lag) * value.zoom) % TILE
-                    kernel(
-                        *grid.arguments(threads, whole_tiles(rows.stop - first), first, held_from * value.zoom),
-                        *arguments,
-                    )
-                elif value.operation == "shuffle":
-                    self._shuffle(value, top, bottom, held_from)
-                else:
-                    self._view(value, top, bottom, held_from)[:] = arrays[value][rows]
-                if value.operands and value in arrays:
-                    arrays[value][rows] = self._view(value, top, bottom, held_from)
+                yield from self._move_up(start, held_from, held_from := start - longest_lag)
+                yield from self._clear_borders(held_from)
+            for step, constants in zip(self.owner.steps, self.owner.constants, strict=True):
+                yield from self._step_calls(step, constants, start, held_from)
+
+    def run(self, arrays: dict[Value, np.ndarray]) -> None:
+        """One image. `arrays` are the inputs and outputs, as rows × columns × channels."""
+        self.arrays = arrays
+        for call in self.calls:
+            call()
+        self.arrays = {}
 
 
 class Inference(nn.Module):
@@ -120,9 +137,10 @@ class Inference(nn.Module):
         super().__init__()
         self.segment, self.steps = segment, plan_steps(segment.outputs)
         self.buffers_of = assign_buffers(self.steps, ())
-        self.kernels = [calls.kernel_of(step) if step.formula else None for step in self.steps]
         tensors, weights = calls.as_arrays(segment.tensors()), dict[Any, Any]()
         self.constants: list[dict[Value, Any]] = []
+        for step in (step for step in self.steps if step.formula):
+            calls.kernel_of(step)  # compiled now, so that any failure leaves the network where it was
         for step in self.steps:
             vectors = (value for value in step.operands if value.operation == "vector")
             self.constants.append({value: hl.Buffer(calls.vector_of(value, step.value, tensors)) for value in vectors})
@@ -132,19 +150,19 @@ class Inference(nn.Module):
                     weights[key] = hl.Buffer(array)
                 self.constants[-1][source] = weights[key]
 
-    def _sweep(self, height: int, width: int) -> _Sweep:
+    def _sweep(self, *size: int) -> _Sweep:
         """Fresh buffers would cost a page fault for every few pixels, so recent ones are kept."""
-        sweeps, key = _kept.sweeps, (self, height, width)
+        sweeps, key = _kept.sweeps, (self, *size)
         sweep = sweeps.pop(key, None)
         while sum(each.maps.bytes for each in sweeps.values()) > KEPT_BYTES:
             sweeps.popitem(last=False)
-        sweeps[key] = sweep or _Sweep(self, height, width)
+        sweeps[key] = sweep or _Sweep(self, *size)
         return sweeps[key]
 
     def forward(self, *images: Tensor) -> list[Tensor]:
         segment, count = self.segment, len(images[0])
         height, width = (side // segment.inputs[0].zoom for side in images[0].shape[2:])
-        sweep, threads = self._sweep(height, width), calls.take_threads()
+        sweep = self._sweep(height, width, calls.take_threads())
         made = {
             value: torch.empty(count, height * value.zoom, width * value.zoom, value.channels)
             for value in segment.outputs
@@ -152,5 +170,5 @@ class Inference(nn.Module):
         given = {value: image.permute(0, 2, 3, 1) for value, image in zip(segment.inputs, images, strict=True)}
         arrays = {value: tensor.detach().numpy() for value, tensor in (made | given).items()}
         for index in range(count):
-            sweep.run({value: array[index] for value, array in arrays.items()}, self.kernels, threads)
+            sweep.run({value: array[index] for value, array in arrays.items()})
         return [(made | given)[value].permute(0, 3, 1, 2) for value in segment.outputs]

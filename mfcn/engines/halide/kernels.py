@@ -4,7 +4,9 @@ A map is an array of pixels × channels, with a border of zeros round each image
 kernel serves any size, batch or strip. Each kernel ends in a formula of the convolution's result and of other maps.
 """
 
+import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +17,7 @@ from mfcn.engines.halide.maps import TILE
 from mfcn.engines.halide.steps import Formula
 from mfcn.engines.halide.values import LANES
 
+LARGE_BLOCK = 24  # tiles
 MOST_PIXELS = 1 << 30  # only a promise to the compiler
 Expr = Any  # Halide ships no types
 Definition = tuple[list[Any], Any, Any]  # a convolution's arguments, its result, and the function that schedules it
@@ -22,14 +25,22 @@ Pipeline = tuple[Any, list[Any]]  # with its arguments
 c, i, j, t, b = (hl.Var(name) for name in "cijtb")  # channel; column and row in a tile; tile in a block; block
 lane, group, rest = (hl.Var(name) for name in ("lane", "group", "rest"))
 FLOATS, STACK = hl.Float(32), hl.MemoryType.Stack
+POWER_SERIES = [hl.f32(math.log(2) ** power / math.factorial(power)) for power in range(6, -1, -1)]
 FORMULAS: dict[str, Callable[..., Expr]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "leaky": lambda x, slope: hl.select(x > 0, x, x * slope),
     "gate": lambda sign, x, slope: hl.select(sign > 0, x, x * slope),
-    "sigmoid": lambda x: 1 / (1 + hl.exp(hl.min(-x, 80))),
+    "sigmoid": lambda x: 1 / (1 + _power_of_two(hl.clamp(x * hl.f32(-math.log2(math.e)), -100, 100))),
 }
+
+
+def _power_of_two(x: Expr) -> Expr:
+    """To float32's precision, and quicker than `exp`, which must mind infinities."""
+    whole = hl.round(x)
+    series = functools.reduce(lambda total, factor: total * (x - whole) + factor, POWER_SERIES)
+    return hl.reinterpret(FLOATS, hl.reinterpret(hl.Int(32), series) + (hl.i32(whole) << 23))
 
 
 class Machine:
@@ -41,12 +52,12 @@ class Machine:
         self.lanes = self.target.natural_vector_size(FLOATS)
         has_32_registers = self.lanes == 16 or self.target.arch == hl.TargetArch.ARM
         self.widths = (4, 3, 2, 1) if has_32_registers else (2, 1)
-        self.sums = 16 if has_32_registers else 8  # registers that hold a block of the product
+        self.sums = 24 if has_32_registers else 12  # registers that hold a block of the product
 
     def block(self, channels: int) -> tuple[int, int]:
         """How many channels and rows of a matrix product stay in registers."""
         vectors = next(count for count in self.widths if channels % (count * self.lanes) == 0)
-        return vectors * self.lanes, 4 if vectors * 8 > self.sums else 8
+        return vectors * self.lanes, min(self.sums // vectors, 12)
 
 
 def into_domain(d: Sequence[Expr]) -> list[Expr]:
@@ -148,7 +159,8 @@ def _direct(machine: Machine, tiles: Tiles, parts: Sequence[int], outputs: int, 
 
     def schedule(each_tile: Any, each_group: Any) -> None:
         width, height = machine.block(outputs)
-        pixels.compute_at(each_tile).store_in(STACK).split(c, group, c, width).split(j, j, rest, height // TILE)
+        rows = 2 if height >= 2 * TILE else 1
+        pixels.compute_at(each_tile).store_in(STACK).split(c, group, c, width).split(j, j, rest, rows)
         pixels.reorder(c, i, rest, j, group).vectorize(c, machine.lanes).unroll(c).unroll(i).unroll(rest)
         sums.compute_at(pixels, j).vectorize(c, machine.lanes).unroll(c).unroll(i).unroll(j)
         for index, tap in enumerate(taps):
@@ -171,7 +183,7 @@ def define_step(machine: Machine, parts: Sequence[int], outputs: int, side: int,
     inputs = sum(parts)
     is_winograd = uses_winograd(inputs, side)
     # Weights that outgrow the cache are read once for each block, so those get a larger one.
-    tiles = Tiles(8 if inputs * outputs <= 64 * 64 else 32 if inputs + outputs <= 512 else 8)
+    tiles = Tiles(machine.block(outputs)[1] if inputs * outputs <= 64 * 64 else LARGE_BLOCK)
     arguments, pixels, schedule = list[Any](), hl.Func(), None
     if is_winograd:
         arguments, pixels, schedule = _winograd(machine, tiles, inputs, outputs)
