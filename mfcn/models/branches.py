@@ -1,5 +1,6 @@
 """Forms of a 3×3 convolution that train better than the plain one, and fold into it afterwards."""
 
+import functools
 import math
 
 import torch
@@ -48,7 +49,8 @@ class Branches(ComputedConvolution):
         with torch.autocast(self.bias.device.type, enabled=False):
             widened = self.spatial.weight.permute(0, 2, 3, 1) @ self.widen.weight.flatten(1)
             chain = (self.narrow.weight.flatten(1) @ widened.flatten(1)).unflatten(1, widened.shape[1:])
-        return chain.permute(0, 3, 1, 2) + F.pad(self.shortcut.weight, (1, 1, 1, 1)), self.bias
+        shortcut = F.pad(self.shortcut.weight.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1))
+        return (chain + shortcut).permute(0, 3, 1, 2), self.bias
 
 
 class SymmetricBranches(Branches):
@@ -60,16 +62,26 @@ class SymmetricBranches(Branches):
 
     def kernel_and_bias(self) -> tuple[Tensor, Tensor]:
         kernel, bias = super().kernel_and_bias()
-        return (
-            _summed_over_orientations(kernel, self.outputs, self.inputs, pixels(3)) / math.sqrt(ORIENTATIONS),
-            _summed_over_orientations(bias, self.outputs) / ORIENTATIONS,
-        )
+        layouts = (self.outputs, pixels(3), self.inputs)  # as the kernel lies in memory
+        kernel = _summed_over_orientations(kernel.permute(0, 2, 3, 1), *layouts, gain=ORIENTATIONS**-0.5)
+        return kernel.permute(0, 3, 1, 2), _summed_over_orientations(bias, self.outputs, gain=1 / ORIENTATIONS)
 
 
-def _summed_over_orientations(tensor: Tensor, *layouts: Layout) -> Tensor:
-    total = tensor.reshape([size for layout in layouts for size in layout])
-    sets, halves, rows, columns = (range(axis, total.dim(), 4) for axis in range(4))
-    total = total + total.flip(list(rows))
-    total = total + total.flip(list(columns))
-    swapped = [axis for axes in zip(sets, halves, columns, rows, strict=True) for axis in axes]
-    return (total + total.flip(list(halves)).permute(swapped)).reshape(tensor.shape)
+@functools.cache
+def _orbits(layouts: tuple[Layout, ...], device: torch.device) -> tuple[Tensor, Tensor]:
+    """For each element, the number of its orbit under flips and turns; and 8 over each orbit's size."""
+    with torch.inference_mode(False):
+        names = torch.arange(math.prod(map(math.prod, layouts))).reshape([size for each in layouts for size in each])
+        sets, halves, rows, columns = (range(axis, names.dim(), 4) for axis in range(4))
+        names = names.minimum(names.flip(list(rows)))
+        names = names.minimum(names.flip(list(columns)))
+        swapped = [axis for axes in zip(sets, halves, columns, rows, strict=True) for axis in axes]
+        names = names.minimum(names.flip(list(halves)).permute(swapped))
+        _, orbits, sizes = names.flatten().unique(return_inverse=True, return_counts=True)
+        return orbits.to(device), (ORIENTATIONS / sizes).to(device)
+
+
+def _summed_over_orientations(tensor: Tensor, *layouts: Layout, gain: float) -> Tensor:
+    orbits, repeats = _orbits(layouts, tensor.device)
+    sums = tensor.new_zeros(len(repeats)).scatter_add(0, orbits, tensor.flatten())
+    return (sums * (gain * repeats)).gather(0, orbits).view(tensor.shape)

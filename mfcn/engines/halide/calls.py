@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import halide as hl
@@ -15,10 +16,13 @@ from mfcn.engines.halide.maps import aligned_zeros
 from mfcn.engines.halide.steps import Step
 from mfcn.engines.halide.values import Value
 
+Call = Callable[[], object]
+
 
 @functools.cache
 def compiled(define: Callable[..., tuple[Any, list[Any]]], *shape: Any) -> Callable[..., None]:
     """The pipeline that `define` gives for `shape`. Halide's own `HL_JIT_TARGET` may name a lesser processor."""
+    os.environ.setdefault("HL_NUM_THREADS", str(torch.get_num_threads()))  # read when the first kernel runs
     machine = Machine(hl.get_jit_target_from_environment().to_string())
     pipeline, arguments = define(machine, *shape)
     return pipeline.compile_to_callable(arguments, machine.target)
@@ -36,7 +40,6 @@ def take_threads() -> int:
     """
     threads = torch.get_num_threads()
     if threads > 1:
-        os.environ.setdefault("HL_NUM_THREADS", str(threads))
         _pause_openmp()(1)
     return threads
 
@@ -60,20 +63,27 @@ def weights_shape(convolution: Value) -> tuple[int, int, int, int]:
     return side, side, inputs, convolution.stored_channels
 
 
-def lay_out_weights(convolution: Value, tensors: Sequence[Any], into: np.ndarray) -> None:
-    """Fill `into`, of `weights_shape`, with the kernel that `convolution` takes from the arrays `tensors`."""
+def kernel_view(convolution: Value, tensors: Sequence[Any]) -> np.ndarray:
+    """The kernel that `convolution` takes from the arrays `tensors`, as rows × columns × inputs × outputs."""
     used = convolution.filter
     assert used
     kernel = tensors[used.kernel][:, used.inputs.start : used.inputs.stop]
     kernel = kernel.transpose(2, 3, 0, 1)[::-1, ::-1] if used.is_transposed else kernel.transpose(2, 3, 1, 0)
-    kernel = _for_shuffle(kernel, used.shuffle) if used.shuffle > 1 else kernel
-    if kernel.shape[2:] != into.shape[2:]:
-        kernel, unpadded = np.zeros((*kernel.shape[:2], *into.shape[2:]), np.float32), kernel
-        kernel[..., : unpadded.shape[2], : unpadded.shape[3]] = unpadded
-    if len(into) == len(kernel):
-        into[:] = kernel
-    else:
-        compiled(define_weights)(kernel, into)
+    return _for_shuffle(kernel, used.shuffle) if used.shuffle > 1 else kernel
+
+
+def weights_of(kernel: np.ndarray, winograd: np.ndarray) -> tuple[np.ndarray, list[Call], list[Call]]:
+    """The array that a convolution's step takes, the copies that fill it from `kernel`, and then the kernel calls.
+
+    `winograd` is where to put a transformed kernel, and has `weights_shape`.
+    """
+    copies: list[Call] = []
+    if len(kernel) == len(winograd) or kernel.shape[2:] != winograd.shape[2:]:
+        kernel, unpadded = aligned_zeros(*kernel.shape[:2], *winograd.shape[2:]), kernel
+        copies.append(partial(np.copyto, kernel[..., : unpadded.shape[2], : unpadded.shape[3]], unpadded))
+    if len(kernel) == len(winograd):
+        return kernel, copies, []
+    return winograd, copies, [partial(compiled(define_weights), hl.Buffer(kernel), hl.Buffer(winograd))]
 
 
 def vector_of(vector: Value, result: Value, tensors: Sequence[Any]) -> np.ndarray:

@@ -25,7 +25,7 @@ from mfcn.engines.halide.kernels import (
 )
 from mfcn.engines.halide.maps import TILE
 
-BLOCK = 16
+BLOCK = 24  # tiles
 k, task = hl.Var("k"), hl.Var("task")  # the channel that is not along the vectors
 
 
@@ -70,7 +70,7 @@ def _real_gradient(tiles: Tiles, gradient: Any, x: Expr, y: Expr, tile: Expr) ->
 def define_winograd_gradient(machine: Machine, inputs: int, outputs: int) -> Pipeline:
     """A pipeline from a convolution's input and its output's gradient to tasks × 6 × 6 × outputs × inputs."""
     tiles, image, gradient = (
-        Tiles(BLOCK if inputs * outputs <= 64 * 64 else 4 * BLOCK),
+        Tiles(BLOCK),
         dense(2, inputs),
         dense(2, outputs),
     )

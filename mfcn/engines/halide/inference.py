@@ -6,7 +6,7 @@ rows that a later strip still needs are never overwritten, though the layers sha
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, pairwise
 from statistics import median
@@ -18,12 +18,12 @@ import torch
 from torch import Tensor, nn
 
 from mfcn.engines.halide import calls
+from mfcn.engines.halide.calls import Call
 from mfcn.engines.halide.lowering import Segment
 from mfcn.engines.halide.maps import TILE, Grid, Maps, aligned_zeros, whole_tiles
 from mfcn.engines.halide.steps import Step, assign_buffers, plan_steps
 from mfcn.engines.halide.values import Value
 
-Call = Callable[[], object]
 STRIP_BYTES = 3 << 20  # of a typical map
 LEAST_ROWS = 8
 WINDOW_ROWS = 64  # how far the strips advance before the rows that are still needed move back to the top
@@ -146,7 +146,11 @@ class Inference(nn.Module):
             self.constants.append({value: hl.Buffer(calls.vector_of(value, step.value, tensors)) for value in vectors})
             if source := step.convolution:
                 if (key := (source.filter, calls.weights_shape(source))) not in weights:  # a recursive network's once
-                    calls.lay_out_weights(source, tensors, array := aligned_zeros(*key[1]))
+                    array, copies, transforms = calls.weights_of(
+                        calls.kernel_view(source, tensors), aligned_zeros(*key[1])
+                    )
+                    for call in copies + transforms:
+                        call()
                     weights[key] = hl.Buffer(array)
                 self.constants[-1][source] = weights[key]
 

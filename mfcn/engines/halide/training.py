@@ -1,14 +1,17 @@
 """A segment as one differentiable operation, whose maps stay in the engine's layout in both passes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
+import halide as hl
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mfcn.engines.halide import calls
+from mfcn.engines.halide.calls import Call
 from mfcn.engines.halide.gradient_kernels import (
     define_direct_gradient,
     define_kernel_gradient,
@@ -21,99 +24,114 @@ from mfcn.engines.halide.maps import Grid, Maps, aligned_zeros
 from mfcn.engines.halide.steps import Step, assign_buffers, plan_steps
 from mfcn.engines.halide.values import Value
 
-scratch = functools.cache(aligned_zeros)  # weights pass through the same memory, which so stays in cache
 
+class _Batches:
+    """A segment's memory for batches of one shape, and the calls of both passes.
 
-class _Pass:
-    """One batch, forward and then backward."""
+    They are listed beforehand, with all copying apart, since Halide's threads fall asleep in any pause.
+    """
 
-    def __init__(self, owner: "Training", maps: Maps, tensors: Sequence[Any]) -> None:
-        self.buffers, self.maps, self.grid = owner.buffers_of, maps, maps.grids[1]
-        self.tensors = calls.as_arrays(tensors)
-        self.gradients: list[Any] = [None] * len(tensors)
-
-    def pixels(self, value: Value) -> np.ndarray:
-        return self.maps.pixels[self.buffers[value]][:, : self.grid.height, :, : value.channels]
-
-    def taken(self, value: Value) -> Tensor:
-        return torch.from_numpy(self.pixels(value).copy()).permute(0, 3, 1, 2)
+    def __init__(self, owner: "Training", shape: tuple[int, int, int, int], tensors: Sequence[Any]) -> None:
+        self.owner, self.shape, (count, height, width, self.threads) = owner, shape, shape
+        self.grid = Grid(count, height, width, height, owner.border)
+        self.maps = Maps(owner.buffers_of.values(), {1: self.grid})
+        self.where = self.grid.arguments(self.threads, height)
+        self.tensors = [None if array is None else np.empty_like(array) for array in calls.as_arrays(tensors)]
+        self.scratch = functools.cache(aligned_zeros)  # weights pass through the same memory, which so stays in cache
+        self.copies: list[Call] = []
+        self.shares: list[tuple[int, range | None, Callable[[], np.ndarray]]] = []  # of each tensor's gradient
+        self.forward_calls, self.backward_calls = (
+            [call for step in steps for call in self._calls(step)]
+            for steps in (owner.forward_steps, owner.backward_steps)
+        )
 
     def _map(self, value: Value) -> Any:
-        return self.maps.for_kernels[self.buffers[value]]
+        return self.maps.for_kernels[self.owner.buffers_of[value]]
 
-    def _compute(self, step: Step, threads: int) -> None:
-        arguments = []
-        if source := step.convolution:
-            calls.lay_out_weights(source, self.tensors, weights := scratch(*calls.weights_shape(source)))
-            arguments = [self._map(source.operands[0]), weights]
-        for value in step.operands:
-            is_vector = value.operation == "vector"
-            arguments.append(calls.vector_of(value, step.value, self.tensors) if is_vector else self._map(value))
-        calls.kernel_of(step)(*self.grid.arguments(threads, self.grid.height), *arguments, self._map(step.value))
+    def _vector(self, vector: Value, result: Value) -> Any:
+        values = calls.vector_of(vector, result, self.tensors)
+        if vector.tensor is not None:
+            self.copies.append(partial(np.copyto, values[: result.channels], self.tensors[vector.tensor]))
+        return hl.Buffer(values)
 
-    def _add_gradient(self, tensor: int, gradient: np.ndarray, inputs: range | None = None) -> None:
-        """`gradient` may have spare channels, and may be of some `inputs` of a kernel only."""
-        like = self.tensors[tensor]
-        if self.gradients[tensor] is None and gradient.shape == like.shape:
-            self.gradients[tensor] = gradient
-            return
-        if self.gradients[tensor] is None:
-            self.gradients[tensor] = np.zeros_like(like)
-        part = self.gradients[tensor][:, inputs.start : inputs.stop] if inputs else self.gradients[tensor]
-        part += gradient[tuple(map(slice, part.shape))]
+    def _calls(self, step: Step) -> Iterator[Call]:
+        if step.value.operation == "weight gradient":
+            yield from self._gradient_calls(step.value)
+        elif step.formula:
+            arguments = []
+            if source := step.convolution:
+                kernel, scratch = calls.kernel_view(source, self.tensors), self.scratch(*calls.weights_shape(source))
+                weights, copies, transforms = calls.weights_of(kernel, scratch)
+                self.copies += copies
+                yield from transforms
+                arguments = [self._map(source.operands[0]), hl.Buffer(weights)]
+            for value in step.operands:
+                arguments.append(self._vector(value, step.value) if value.operation == "vector" else self._map(value))
+            yield partial(calls.kernel_of(step), *self.where, *arguments, self._map(step.value))
 
-    def _weight_gradient(self, value: Value, threads: int) -> None:
-        used, (image, errors) = value.filter, value.operands
+    def _gradient_calls(self, value: Value) -> Iterator[Call]:
+        used, maps = value.filter, [self._map(operand) for operand in value.operands]
+        inputs, outputs = (operand.stored_channels for operand in value.operands)
         assert used
-        inputs, outputs, where = (
-            image.stored_channels,
-            errors.stored_channels,
-            self.grid.arguments(threads, self.grid.height),
-        )
         if uses_winograd(inputs, used.side):
-            shares, kernel = scratch(threads, 6, 6, outputs, inputs), np.empty((outputs, 3, 3, inputs), np.float32)
-            calls.compiled(define_winograd_gradient, inputs, outputs)(
-                *where, self._map(image), self._map(errors), shares
+            sums, kernel = (
+                hl.Buffer(self.scratch(self.threads, 6, 6, outputs, inputs)),
+                aligned_zeros(outputs, 3, 3, inputs),
             )
-            calls.compiled(define_kernel_gradient)(shares, kernel)
-            self._add_gradient(used.kernel, kernel.transpose(0, 3, 1, 2), used.inputs)
+            yield partial(calls.compiled(define_winograd_gradient, inputs, outputs), *self.where, *maps, sums)
+            yield partial(calls.compiled(define_kernel_gradient), sums, hl.Buffer(kernel))
+            self.shares.append((used.kernel, used.inputs, lambda: kernel.transpose(0, 3, 1, 2)))
         else:
-            shares = scratch(threads, used.side, used.side, inputs, outputs)
+            by_task = aligned_zeros(self.threads, used.side, used.side, inputs, outputs)
             direct = calls.compiled(define_direct_gradient, inputs, outputs, used.side)
-            direct(*where, self._map(image), self._map(errors), shares)
-            self._add_gradient(used.kernel, shares.sum(0).transpose(3, 2, 0, 1), used.inputs)
+            yield partial(direct, *self.where, *maps, hl.Buffer(by_task))
+            self.shares.append((used.kernel, used.inputs, lambda: by_task.sum(0).transpose(3, 2, 0, 1)))
         if used.bias is not None:
-            shares = scratch(threads, 1, 1, 1, outputs)
-            calls.compiled(define_direct_gradient, 0, outputs, 1)(*where, self._map(errors), shares)
-            self._add_gradient(used.bias, shares.sum((0, 1, 2, 3)))
+            of_bias = aligned_zeros(self.threads, 1, 1, 1, outputs)
+            yield partial(
+                calls.compiled(define_direct_gradient, 0, outputs, 1), *self.where, maps[1], hl.Buffer(of_bias)
+            )
+            self.shares.append((used.bias, None, lambda: of_bias.sum((0, 1, 2, 3))))
 
-    def run(self, steps: Sequence[Step], given: dict[Value, Tensor]) -> None:
-        threads = calls.take_threads()
-        for step in steps:
-            if step.formula:
-                self._compute(step, threads)
-            elif step.value in given:
-                self.pixels(step.value)[:] = given[step.value].detach().permute(0, 2, 3, 1).numpy()
-            else:
-                self._weight_gradient(step.value, threads)
+    def _pixels(self, value: Value) -> np.ndarray:
+        return self.maps.pixels[self.owner.buffers_of[value]][:, : self.grid.height, :, : value.channels]
+
+    def _run(self, work: list[Call], given: Iterable[tuple[Value, Tensor]], wanted: Sequence[Any]) -> list[Any]:
+        calls.take_threads()
+        for value, tensor in given:
+            np.copyto(self._pixels(value), tensor.detach().permute(0, 2, 3, 1).numpy())
+        for call in work:
+            call()
+        return [value and torch.from_numpy(self._pixels(value).copy()).permute(0, 3, 1, 2) for value in wanted]
+
+    def forward(self, images: Sequence[Tensor], tensors: Sequence[Any]) -> list[Tensor]:
+        for own, array in zip(self.tensors, calls.as_arrays(tensors), strict=True):
+            if own is not None:
+                np.copyto(own, array)
+        segment = self.owner.segment
+        return self._run(self.copies + self.forward_calls, zip(segment.inputs, images, strict=True), segment.outputs)
+
+    def backward(self, gradients: Sequence[Tensor]) -> list[Tensor | None]:
+        """The gradients of the inputs, then those of the tensors."""
+        of_inputs = self._run(self.backward_calls, zip(self.owner.given, gradients, strict=True), self.owner.of_inputs)
+        of_tensors: list[Any] = [None if array is None else np.zeros_like(array) for array in self.tensors]
+        for tensor, inputs, share in self.shares:
+            part = of_tensors[tensor][:, inputs.start : inputs.stop] if inputs else of_tensors[tensor]
+            part += share()[tuple(map(slice, part.shape))]  # less the spare channels
+        return of_inputs + [None if array is None else torch.from_numpy(array) for array in of_tensors]
 
 
 class _Operation(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, owner: "Training", maps: Maps, *arguments: Any) -> tuple[Tensor, ...]:
-        segment, count = owner.segment, len(owner.segment.inputs)
-        context.owner, context.work = owner, _Pass(owner, maps, arguments[count:])
-        context.work.run(owner.forward_steps, dict(zip(segment.inputs, arguments[:count], strict=True)))
-        return tuple(map(context.work.taken, segment.outputs))
+    def forward(context: Any, batches: _Batches, *arguments: Any) -> tuple[Tensor, ...]:
+        context.batches, count = batches, len(batches.owner.segment.inputs)
+        return tuple(batches.forward(arguments[:count], arguments[count:]))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        owner, work = context.owner, context.work
-        work.run(owner.backward_steps, dict(zip(owner.given, gradients, strict=True)))
-        of_inputs = [value and work.taken(value) for value in owner.of_inputs]
-        of_tensors = [None if array is None else torch.from_numpy(array) for array in work.gradients]
-        owner.spare_maps, context.work = work.maps, None
-        return None, None, *of_inputs, *of_tensors
+        batches, context.batches = context.batches, None
+        batches.owner.idle = batches
+        return None, *batches.backward(gradients)
 
 
 class Training(nn.Module):
@@ -129,11 +147,12 @@ class Training(nn.Module):
         self.backward_steps = steps[len(self.forward_steps) :]
         self.buffers_of = assign_buffers(steps, results)
         self.border = max(step.reach for step in steps)
-        self.spare_maps: Maps | None = None  # of the last batch that has finished
+        self.idle: _Batches | None = None  # the memory of the last batch whose backward pass is over
 
     def forward(self, *images: Tensor) -> tuple[Tensor, ...]:
         count, _, height, width = images[0].shape
-        maps, self.spare_maps = self.spare_maps, None
-        if maps is None or (maps.grids[1].count, maps.grids[1].height, maps.grids[1].width) != (count, height, width):
-            maps = Maps(self.buffers_of.values(), {1: Grid(count, height, width, height, self.border)})
-        return _Operation.apply(self, maps, *images, *self.segment.tensors())
+        shape, tensors = (count, height, width, torch.get_num_threads()), self.segment.tensors()
+        batches, self.idle = self.idle, None
+        if batches is None or batches.shape != shape:
+            batches = _Batches(self, shape, tensors)
+        return _Operation.apply(batches, *images, *tensors)
