@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,12 @@ from mfcn.data import dataset
 
 @pytest.fixture(scope="module")
 def address():
-    """Two nodes of one CPU each, on loopback."""
+    """Two nodes on loopback, each with one CPU and the name of a GPU."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback alone
         cluster = pytest.importorskip("ray.cluster_utils").Cluster()
-        node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
+        node = {"num_cpus": 1, "num_gpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
         cluster.add_node(**node, include_dashboard=False)
         cluster.add_node(**node)
         yield cluster.address
@@ -43,3 +44,14 @@ def test_cluster_gives_the_local_results_even_if_a_worker_is_killed(address, til
     mfcn.upscale(tiles, "there", "fsrcnn", device="cpu", ray=address)
     for path in tiles.rglob("*.png"):
         assert (read("here" / path.relative_to(tiles)) == read("there" / path.relative_to(tiles))).all()
+
+
+def test_each_gpu_has_one_worker_for_life(address):
+    from mfcn.support.pool import Pool
+
+    with closing(Pool(address, "cuda", lambda device: (device, os.getpid()))) as pool:
+        calls = [(index,) for index in range(20)]
+        seen = {
+            found for _, found in pool.spread(lambda worker, _: (*worker, os.environ["CUDA_VISIBLE_DEVICES"]), calls)
+        }
+    assert len(seen) == 2 and {(device, visible) for device, _, visible in seen} == {("cuda", "0")}

@@ -12,6 +12,7 @@ import mfcn
 from mfcn.engines import onednn
 from mfcn.engines.folding import Subpixel, fold, merge_branches
 from mfcn.engines.model import Model
+from mfcn.engines.registry import ENGINES
 from mfcn.engines.runtime import Runtime
 from mfcn.engines.strips import Strips
 from mfcn.models.branches import Branches
@@ -45,7 +46,7 @@ def test_contract(name, scale):
     with torch.no_grad():
         plain = torch.cat([contract.apply(network, image[None], scale) for image in low])
     assert plain.shape == (2, 1, 7 * scale, 10 * scale)
-    for engine in {"eager", Runtime.choose("cpu").engine.name}:
+    for engine in [name for name, each in ENGINES.items() if each.is_available(torch.device("cpu"), torch.float32)]:
         model = Model(network, scale, Runtime.choose("cpu", engine=engine))
         torch.testing.assert_close(model.enlarge_planes(low), plain, atol=1e-5, rtol=0)
         assert model.enlarge_rgb(torch.ones(1, 3, 1, 1)).shape == (1, 3, scale, scale)

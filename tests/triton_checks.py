@@ -30,13 +30,26 @@ def interpret():
         torch.testing.assert_close(*outputs, atol=tolerance, rtol=0)
 
 
-def compile_for_h100():
-    _, fused = networks("mfcn", torch.float16)
-    layer = next(layer for layer in fused.modules() if isinstance(layer, TritonConvolution))
-    constants = layer.constants | {"HAS_SKIP": True}
-    kinds = ["*fp16", "*fp16", "*fp32", "*fp16", "*fp16", "i32", "i32", "i32", "fp32", *["constexpr"] * len(constants)]
-    source = triton.compiler.ASTSource(convolve, dict(zip(convolve.arg_names, kinds, strict=True)), constants)
-    assert "mma" in triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"]
+SHARED_BYTES = {80: 166_912, 86: 101_376, 90: 232_448}  # for one block, by compute capability
 
 
-{"interpret": interpret, "compile": compile_for_h100}[sys.argv[1]]()
+def compile_for_devices():
+    for name, dtype, kind in (
+        ("drrn", torch.float32, "*fp32"),
+        ("drrn", torch.float16, "*fp16"),
+        ("mfcn", torch.float32, "*fp32"),
+    ):
+        layers = [layer for layer in networks(name, dtype)[1].modules() if isinstance(layer, TritonConvolution)]
+        layer = max(layers, key=lambda layer: layer.weight.numel())
+        constants = layer.constants | {"HAS_SKIP": True}
+        kinds = [kind, kind, "*fp32", kind, kind, "i32", "i32", "i32", "fp32", *["constexpr"] * len(constants)]
+        aligned = {(index,): [["tt.divisibility", 16]] for index in range(5)}  # as torch's tensors are
+        source = triton.compiler.ASTSource(
+            convolve, dict(zip(convolve.arg_names, kinds, strict=True)), constants, aligned
+        )
+        for capability, limit in SHARED_BYTES.items():
+            kernel = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_stages": layer.stages(limit)})
+            assert kernel.metadata.shared <= limit and (dtype == torch.float32 or "mma" in kernel.asm["ptx"])
+
+
+{"interpret": interpret, "compile": compile_for_devices}[sys.argv[1]]()

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from mfcn.bench.scoring.formulas import Pair
 from mfcn.models.checkpoints import read_weights
+from mfcn.models.contract import is_out_of_memory
 from mfcn.support.errors import InputError, needs_extra
 
 BACKBONE = "timm/vgg16.tv_in1k"  # torchvision's ImageNet weights
 STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # indices of its convolutions
+PIXELS_AT_ONCE = 1 << 19  # each takes about 1.5 kB of features
 SHIFT, SPREAD = (-0.030, -0.088, -0.188), (0.458, 0.448, 0.450)
 
 
@@ -35,9 +37,20 @@ def lpips_weights(device: torch.device) -> dict[str, Tensor]:
 
 
 def lpips(pair: Pair) -> Tensor:
-    """On the RGB pixels. Lower is closer."""
+    """On the RGB pixels, a few images at a time and fewer if memory runs out. Lower is closer."""
     truth, output = pair.colour
     output = output if pair.valid is None else output.where(pair.valid, truth)
+    count = min(max(PIXELS_AT_ONCE // truth[0, 0].numel(), 1), len(truth))
+    while True:
+        try:
+            return torch.cat(list(map(_distances, truth.split(count), output.split(count))))
+        except (RuntimeError, MemoryError) as error:
+            if count == 1 or not is_out_of_memory(error):
+                raise
+            count //= 2
+
+
+def _distances(truth: Tensor, output: Tensor) -> Tensor:
     weights = lpips_weights(truth.device)
     shift, spread = (truth.new_tensor(values).view(3, 1, 1) for values in (SHIFT, SPREAD))
     x = ((torch.cat([truth, output]) / 127.5 - 1 - shift) / spread).contiguous(memory_format=torch.channels_last)

@@ -14,6 +14,7 @@ from mfcn.bench.scoring.protocols import Protocol
 from mfcn.engines.host import keeping_settings
 from mfcn.engines.memory import peak_bytes
 from mfcn.engines.model import Model
+from mfcn.engines.registry import EAGER
 from mfcn.engines.runtime import device_name, synchronise
 from mfcn.models.layers import LumaNetwork
 
@@ -109,6 +110,7 @@ def time_model(model: Model, protocol: Protocol, low: Tensor, stored: Timing | N
         latencies=latencies,
         batch=batch,
         batch_seconds=batch_seconds,
-        peak_bytes=peak + weights if model.engine.is_torch else None,
+        # Other engines replay a graph or keep buffers, which torch does not see as the call's.
+        peak_bytes=peak + weights if model.engine is EAGER else None,
         multiply_adds=multiply_adds(model, low),
     )

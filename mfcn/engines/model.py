@@ -42,7 +42,7 @@ class Model:
         self.contract = Contract.of(network)
         self.engine = runtime.engine_for(network)
         with exact_float32(), self.isolated():
-            self.compiled = runtime.prepare(network)
+            self.compiled = self._first_form = runtime.prepare(network)
         self.parameters = sum(parameter.numel() for parameter in network.parameters())
         self.growth = scale if self.contract.takes_bicubic else 1
         self.batch_pixels = BATCH_PIXELS[runtime.device.type] // self.growth**2
@@ -93,7 +93,8 @@ class Model:
         lit = noise.clone()
         lit[..., :SMALLEST_TILE, :SMALLEST_TILE] = 100
         try:
-            before, after = (self._once(image.to(self.runtime.device)) for image in (noise, lit))
+            # On the first engine, since Winograd's rounding spreads a change over whole tiles.
+            before, after = (self._once(image.to(self.runtime.device), self._first_form) for image in (noise, lit))
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -101,10 +102,10 @@ class Model:
         changed = (before != after).nonzero()[:, 2:]
         return int(changed.max()) // self.scale + 1 - SMALLEST_TILE if len(changed) else 0
 
-    def _once(self, low: Tensor) -> Tensor:
+    def _once(self, low: Tensor, form: nn.Module | None = None) -> Tensor:
         low = low.clone() if self.surroundings else low  # a user's network may write to its input
         with self.isolated():
-            return self.contract.apply(self.compiled, low, self.scale)
+            return self.contract.apply(self.compiled if form is None else form, low, self.scale)
 
     def _averaged(self, low: Tensor) -> Tensor:
         if not self.ensemble:

@@ -19,16 +19,18 @@ LEAST_SHARE = 0.5  # of a network's multiply-adds, in the 3×3 layers that get f
 MOST_REPEATS = 32  # of one layer, as in a recursive network, or on a finer grid
 CHECKED_SIZES = ((24, 32), (35, 21))
 TOLERANCE = 1e-4  # of the pixel range
+GRADIENT_TOLERANCE = 0.1  # rounding may put a few activations on the other side of zero
 
 
 @contextmanager
 def _leaving_no_trace(network: nn.Module) -> Iterator[None]:
     """A trial pass would otherwise move the statistics of a network in training."""
-    before = [buffer.clone() for buffer in network.buffers()]
+    before, was_training = [buffer.clone() for buffer in network.buffers()], network.training
     try:
         with seeded(0):
             yield
     finally:
+        network.train(was_training)
         for buffer, saved in zip(network.buffers(), before, strict=True):
             buffer.data.copy_(saved)
 
@@ -69,14 +71,25 @@ class Promotion:
         with _leaving_no_trace(network):
             prepare = engine.for_training if network.training else engine.for_inference
             module = prepare(fold(network, frozen=not network.training), self.runtime.dtype)
-        for size in () if self.contract.traceable else CHECKED_SIZES:
-            outputs = []
-            for form in (network, module):
-                with _leaving_no_trace(network), torch.no_grad():
-                    outputs.append(form(self.contract.probe(*size)) / self.contract.value_range)
-            if outputs[0].shape != outputs[1].shape or not torch.allclose(outputs[0], outputs[1], TOLERANCE, TOLERANCE):
-                return None
-        return module
+        return module if self.contract.traceable or all(self._agrees(module, *size) for size in CHECKED_SIZES) else None
+
+    def _agrees(self, module: nn.Module, height: int, width: int) -> bool:
+        """Whether `module` gives the network's output and, for training, its gradients."""
+        network, is_training = self.network, self.network.training
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad and is_training]
+        outputs, gradients = [], []
+        for form in (network, module):
+            with _leaving_no_trace(network), torch.set_grad_enabled(is_training):
+                # Dropout draws by memory layout, and so would differ.
+                outputs.append(form.eval()(self.contract.probe(height, width)) / self.contract.value_range)
+                loss = outputs[-1].square().sum()
+                gradients.append(torch.autograd.grad(loss, parameters, materialize_grads=True) if parameters else ())
+            form.train(is_training)
+        is_close = outputs[0].shape == outputs[1].shape and torch.allclose(outputs[0], outputs[1], TOLERANCE, TOLERANCE)
+        pairs = zip(*gradients, strict=True)
+        return is_close and all(
+            (plain - fast).norm() <= GRADIENT_TOLERANCE * plain.norm() + 1e-6 for plain, fast in pairs
+        )
 
     def attempt(self, pixels: float) -> nn.Module | None:
         """The network on the faster engine, if a job of `pixels`, as the network takes them, makes that worthwhile."""

@@ -39,7 +39,7 @@ def _triton(network: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 
 def _has_halide(device: torch.device, dtype: torch.dtype) -> bool:
-    return device.type == "cpu" and dtype == torch.float32 and importlib.util.find_spec("halide") is not None
+    return device.type == "cpu" and dtype == torch.float32 and bool(importlib.util.find_spec("halide"))
 
 
 def _halide(network: nn.Module, dtype: torch.dtype) -> nn.Module:

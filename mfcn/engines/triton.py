@@ -1,5 +1,7 @@
 """The fused convolution on a GPU: a channels-last implicit matrix product in Triton."""
 
+import functools
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ with needs_extra("triton"):
     import triton.language as tl
 
 BLOCK_PIXELS = 128
+MOST_STAGES = 3
 SMALLEST_BLOCK = 16  # of `tl.dot`
 
 
@@ -59,6 +62,11 @@ def convolve(
     tl.store(output + target, total.to(output.dtype.element_ty), exists)
 
 
+@functools.cache
+def _shared_bytes(device: int) -> int:
+    return triton.runtime.driver.active.utils.get_device_properties(device)["max_shared_mem"]
+
+
 class TorchConvolution(nn.Module):
     """The same operation in separate steps, for layers that the kernel does not fit."""
 
@@ -90,6 +98,13 @@ class TritonConvolution(nn.Module):
             "BLOCK_OUTPUTS": min(max(triton.next_power_of_2(outputs), SMALLEST_BLOCK), 64),
         }
 
+    def stages(self, shared_bytes: int) -> int:
+        """How many taps to have in flight, so that they fit the `shared_bytes` that the device gives a block."""
+        constants = self.constants
+        inputs = triton.cdiv(constants["INPUTS"], constants["BLOCK_INPUTS"]) * constants["BLOCK_INPUTS"]
+        each = inputs * (constants["PIXELS"] + constants["BLOCK_OUTPUTS"]) * self.weight.itemsize
+        return max(min(shared_bytes // each, MOST_STAGES), 1)
+
     def _laid_out(self, x: Tensor) -> Tensor:
         return x.to(self.weight.dtype).permute(0, 2, 3, 1).contiguous()
 
@@ -99,7 +114,9 @@ class TritonConvolution(nn.Module):
         output, pixels = x.new_empty(count, height, width, outputs), count * height * width
         grid = (triton.cdiv(pixels, BLOCK_PIXELS), triton.cdiv(outputs, self.constants["BLOCK_OUTPUTS"]))
         tensors = (x, self.weight, self.bias, output if skip is None else self._laid_out(skip), output)
-        convolve[grid](*tensors, pixels, height, width, self.slope, HAS_SKIP=skip is not None, **self.constants)
+        room = _shared_bytes(x.device.index) if x.is_cuda else 0  # the interpreter has no such memory
+        options = self.constants | {"HAS_SKIP": skip is not None, "num_stages": self.stages(room)}
+        convolve[grid](*tensors, pixels, height, width, self.slope, **options)
         return output.permute(0, 3, 1, 2)
 
 

@@ -4,6 +4,7 @@ A network is a `torch.nn.Module` from N×3×h×w RGB in [0, 1] to the same at `s
 from that by setting the attributes that `Contract` lists.
 """
 
+import re
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -17,7 +18,9 @@ from mfcn.support.errors import ModelError, describe
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+    """Only CUDA has a class for it. Linux, Windows, MPS, cuDNN and onnxruntime each have their own words."""
+    words = "can't allocate memory|not enough memory|out of memory|alloc_failed|failed to allocate|bad.alloc"
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(re.search(words, str(error).lower()))
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ CHECK_EVERY = 25  # steps between looks at the loss; each one waits for the devi
 SAVE_EVERY_SECONDS = 60
 LEAST_VALIDATIONS, STEPS_PER_VALIDATION = 4, 3000
 STEPS_PER_MINUTE = 1000  # roughly
+LEAST_PIXELS_AGAINST_BF16 = 5000  # of a step, as the network takes them
 VISITS_PER_PAGE = 5
 HOST_PAGE_BYTES = 2 << 30
 MOST_DROPPED_SHARE = 0.05
@@ -70,8 +71,11 @@ def _prepare(job: TrainingJob, recipe: Recipe, network: nn.Module, device: torch
     if runtime.compiling and not job.compile:
         side = recipe.patch_for(job.scales) // (1 if Contract.of(network).takes_bicubic else job.scales[0])
         steps = job.minutes * STEPS_PER_MINUTE if job.minutes else recipe.steps
-        # Training has more kernels to compile than inference, and a faster rival in half precision.
-        if module := Promotion(network.train(), runtime).attempt(steps * recipe.batch * side**2 / 2):
+        pixels = recipe.batch * side**2
+        if job.precision is None and _usual_precision(device) == "bf16":
+            # That rival is nearly as fast, and faster on small batches, where transforming the weights weighs most.
+            pixels = pixels // 4 if pixels >= LEAST_PIXELS_AGAINST_BF16 else 0
+        if module := Promotion(network.train(), runtime).attempt(steps * pixels / 2):  # twice the kernels to compile
             return replace(runtime, engine=runtime.compiling), module
     precision = job.precision or ("fp32" if runtime.is_compiling_named else _usual_precision(device))
     runtime = Runtime.choose(str(device), precision, job.engine)

@@ -11,6 +11,8 @@ from mfcn.engines.halide.training import Training
 from mfcn.imaging.resize import Enlarge, resize
 from mfcn.models.contract import Contract
 
+OUTPUT_CHANNELS = 48  # RGB before a pixel shuffle by 4
+
 
 class _Resize(Enlarge):
     """`Enlarge` as matrix products, which take a tenth of its time."""
@@ -26,8 +28,10 @@ def prepare(network: nn.Module, dtype: torch.dtype) -> nn.Module:
     graph = lower(network, probe, Training if network.training else Inference)
     if not (segments := [part for part in graph.children() if isinstance(part, Training | Inference)]):
         raise NotImplementedError("the network has no convolution for this engine")
-    module = Eager(graph, dtype).train(network.training)
+    # Our own networks train with their kernels channels-last, as the gradients come.
+    is_ours = network.training and Contract.of(network).traceable
+    module = (Eager(graph, dtype) if is_ours else graph).train(network.training)
     # Between several segments, whole feature maps would be held.
-    is_whole = len(segments) == 1 and all(value.channels <= 48 for value in segments[0].segment.outputs)
+    is_whole = len(segments) == 1 and all(value.channels <= OUTPUT_CHANNELS for value in segments[0].segment.outputs)
     vars(module)["runs_in_strips"] = is_whole
     return module

@@ -7,6 +7,7 @@ import halide as hl
 
 from mfcn.engines.halide.kernels import (
     Expr,
+    Loops,
     Machine,
     Pipeline,
     Tiles,
@@ -59,7 +60,7 @@ def _summed_by_task(machine: Machine, tiles: Tiles, sums: Any, across: int, down
         task
     )
     sums.compute_at(out, k).vectorize(c, machine.lanes).unroll(c).unroll(k)
-    return out, hl.LoopLevel(out, block), sums.update()
+    return out, Loops(hl.LoopLevel(out, task), hl.LoopLevel(out, block)), sums.update()
 
 
 def _real_gradient(tiles: Tiles, gradient: Any, x: Expr, y: Expr, tile: Expr) -> Expr:
@@ -79,11 +80,11 @@ def define_winograd_gradient(machine: Machine, inputs: int, outputs: int) -> Pip
     tile, sums = hl.RDom([(0, tiles.block)]).x, hl.Func()
     sums[c, k, i, j, b] = hl.f32(0)
     sums[c, k, i, j, b] += pixels[1][c, i, j, tile, b] * errors[1][k, i, j, tile, b]
-    out, each_block, stage = _summed_by_task(machine, tiles, sums, inputs, outputs)
+    out, loops, stage = _summed_by_task(machine, tiles, sums, inputs, outputs)
     out.bound(i, 0, 6).bound(j, 0, 6)
     stage.reorder(c, k, tile).vectorize(c, machine.lanes).unroll(c).unroll(k)
-    transformed_tiles(machine, pixels, each_block, inputs)
-    transformed_tiles(machine, errors, each_block, outputs)
+    transformed_tiles(machine, pixels, loops, inputs)
+    transformed_tiles(machine, errors, loops, outputs)
     return out, [*tiles.arguments, image, gradient]
 
 

@@ -9,7 +9,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import halide as hl
 
@@ -41,6 +41,11 @@ def _power_of_two(x: Expr) -> Expr:
     whole = hl.round(x)
     series = functools.reduce(lambda total, factor: total * (x - whole) + factor, POWER_SERIES)
     return hl.reinterpret(FLOATS, hl.reinterpret(hl.Int(32), series) + (hl.i32(whole) << 23))
+
+
+class Loops(NamedTuple):
+    task: Any
+    block: Any
 
 
 class Machine:
@@ -117,11 +122,18 @@ class Tiles:
         return (column < self.width) & (hl.u32(row) < hl.u32(self.height))
 
 
-def transformed_tiles(machine: Machine, stages: tuple[Any, Any], at: Any, channels: int) -> None:
+def hold_block(stage: Any, loops: Loops, channels: int) -> None:
+    """Compute `stage` for one block at a time, in memory that its task uses again for the next."""
+    # Not on the stack, of which some systems give a thread only half a megabyte.
+    stage.compute_at(loops.block).hoist_storage(loops.task).store_in(hl.MemoryType.Heap)
+    # The spare channels keep rows of the block from falling on the same sets of the cache.
+    stage.reorder_storage(c, t, i, j).bound_storage(c, channels + LANES)
+
+
+def transformed_tiles(machine: Machine, stages: tuple[Any, Any], loops: Loops, channels: int) -> None:
     """Schedule the result of `separable` for one block, which stays in cache until it is multiplied."""
     half, whole = stages
-    # The spare channels keep rows of the block from falling on the same sets of the cache.
-    whole.compute_at(at).store_in(STACK).reorder_storage(c, t, i, j).bound_storage(c, channels + LANES)
+    hold_block(whole, loops, channels)
     whole.split(c, c, lane, machine.lanes).reorder(lane, j, i, c, t).vectorize(lane).unroll(j).unroll(i)
     half.compute_at(whole, c).vectorize(c).reorder(c, i, j).unroll(i).unroll(j)
 
@@ -135,10 +147,10 @@ def _winograd(machine: Machine, tiles: Tiles, inputs: int, outputs: int) -> Defi
     products[c, i, j, t, b] = sums[c, i, j, t, b]
     half, pixels = separable(lambda x, y: products[c, x, y, t, b], out_of_domain, 6)
 
-    def schedule(each_block: Any, each_group: Any) -> None:
+    def schedule(loops: Loops, each_tile: Any, each_group: Any) -> None:
         width, height = machine.block(outputs)
-        transformed_tiles(machine, stages, each_block, inputs)
-        products.compute_at(each_block).store_in(STACK).reorder_storage(c, t, i, j).bound_storage(c, outputs + LANES)
+        transformed_tiles(machine, stages, loops, inputs)
+        hold_block(products, loops, outputs)
         products.split(c, group, c, width).split(t, t, rest, height).reorder(c, rest, t, group, i, j)
         products.vectorize(c, machine.lanes).unroll(c).unroll(rest)
         sums.compute_at(products, t).vectorize(c, machine.lanes).unroll(c).unroll(t)
@@ -157,7 +169,7 @@ def _direct(machine: Machine, tiles: Tiles, parts: Sequence[int], outputs: int, 
         sums[c, i, j, t, b] += read * weights[c, start + tap.x, tap.y, tap.z]
     pixels[c, i, j, t, b] = sums[c, i, j, t, b]
 
-    def schedule(each_tile: Any, each_group: Any) -> None:
+    def schedule(loops: Loops, each_tile: Any, each_group: Any) -> None:
         width, height = machine.block(outputs)
         rows = 2 if height >= 2 * TILE else 1
         pixels.compute_at(each_tile).store_in(STACK).split(c, group, c, width).split(j, j, rest, rows)
@@ -214,7 +226,9 @@ def define_step(machine: Machine, parts: Sequence[int], outputs: int, side: int,
     if is_winograd:
         stage.unroll(row).unroll(column)
     if schedule:
-        schedule(hl.LoopLevel(out, block if is_winograd else tile), hl.LoopLevel(out, c))
+        schedule(
+            Loops(hl.LoopLevel(out, task), hl.LoopLevel(out, block)), hl.LoopLevel(out, tile), hl.LoopLevel(out, c)
+        )
     return out, tiles.arguments + arguments + [operands[number] for number in sorted(operands)]
 
 

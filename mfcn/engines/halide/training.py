@@ -36,7 +36,9 @@ class _Batches:
         self.grid = Grid(count, height, width, height, owner.border)
         self.maps = Maps(owner.buffers_of.values(), {1: self.grid})
         self.where = self.grid.arguments(self.threads, height)
-        self.tensors = [None if array is None else np.empty_like(array) for array in calls.as_arrays(tensors)]
+        self.tensors: list[Any] = [
+            None if array is None else np.empty_like(array) for array in calls.as_arrays(tensors)
+        ]
         self.scratch = functools.cache(aligned_zeros)  # weights pass through the same memory, which so stays in cache
         self.copies: list[Call] = []
         self.shares: list[tuple[int, range | None, Callable[[], np.ndarray]]] = []  # of each tensor's gradient
