@@ -1,5 +1,7 @@
 """Each session installs what it needs, then calls `mfcn` or a checker. Arguments after `--` are passed on."""
 
+from pathlib import Path
+
 import nox
 
 nox.options.sessions = ["lint", "typecheck", "tests"]
@@ -59,6 +61,23 @@ def perf(session: nox.Session) -> None:
     session.install(".[perf]")
     _install_basicsr(session)
     session.run("pytest", "perf", "--benchmark-columns=median,iqr,rounds", *session.posargs)
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """Run the CUDA tests and the GPU benchmarks into runs/gpu.txt. With -R it installs nothing, and works offline."""
+    session.install(".[triton]", "hypothesis", "pytest", "pytest-benchmark", "scikit-image")
+    figures = Path("runs/gpu.txt")
+    figures.parent.mkdir(exist_ok=True)
+    device = "import torch; print(torch.cuda.get_device_name(), 'with torch', torch.__version__)"
+    found = session.run("python", "-c", device, silent=True, success_codes=(0, 1)) or ""
+    if "with torch 2" not in found:
+        session.error("torch sees no CUDA device")
+    tests = session.run("pytest", "-q", "-rA", "--tb=short", "-m", "cuda", silent=True, success_codes=(0, 1)) or ""
+    figures.write_text(f"{found}\n{tests}", encoding="utf-8")
+    session.run("pytest", "perf", "-q", "-k", "gpu or test_step", f"--figures={figures}", *session.posargs)
+    if " failed" in tests.splitlines()[-1] or " error" in tests.splitlines()[-1]:
+        session.error(f"CUDA tests failed; see {figures}")
 
 
 @nox.session

@@ -1,5 +1,7 @@
 """What users run today, and the product's counterpart. Each function sets up, and returns the work to time."""
 
+import itertools
+import math
 import resource
 import tempfile
 from pathlib import Path
@@ -17,6 +19,7 @@ from mfcn.engines.host import exact_float32
 from mfcn.engines.runtime import synchronise
 from mfcn.models.contract import Contract
 from mfcn.support.allocator import reuse_freed_memory
+from mfcn.zoo.architectures import ARCHITECTURES
 from mfcn.zoo.basicsr import load_module
 from mfcn.zoo.loading import require_source
 from mfcn.zoo.spec import ModelSpec
@@ -104,26 +107,69 @@ def _repeated(call, calls):
     return work
 
 
-def network_call(engine, name, precision, batch, calls, side=256):
-    """The network alone, to one output of `side` pixels at ×2. Rivals get its folded form too."""
+def folded_as_onnx(name, scale, folder):
+    """The rivals get the folded network too."""
+    if not (path := Path(folder, f"{name}-{scale}.onnx")).exists():
+        free, network = torch.export.Dim.DYNAMIC, fold(network_of(name, scale), frozen=True)
+        options = {"dynamic_shapes": ({2: free, 3: free},), "external_data": False, "verbose": False}
+        torch.onnx.export(network, (torch.rand(1, 1, 40, 48),), path, **options)
+    return path
+
+
+def network_call(engine, name, precision="fp32", scale=2, side=128, batch=1, calls=1, onnx=None):
+    """The network alone, from a low-resolution image of `side` pixels, or from its enlargement if it takes that."""
     from mfcn.engines.eager import Eager
     from mfcn.engines.graphs import Graphed
+    from mfcn.engines.model import Model
     from mfcn.engines.runtime import DTYPES, Runtime
 
-    network = network_of(name, 2)
-    side = side if Contract.of(network).takes_bicubic else side // 2
-    x, folded = torch.rand(batch, 1, side, side), fold(network, frozen=True)
+    network = network_of(name, scale)
+    side *= scale if Contract.of(network).takes_bicubic else 1
+    x = torch.rand(batch, 1, side, side).to(DEVICE)
     if engine in ("onnxruntime", "openvino"):
-        with tempfile.TemporaryDirectory() as folder:
-            torch.onnx.export(folded, (x,), path := Path(folder, "model.onnx"), external_data=False, verbose=False)
-            return _repeated(_foreign(engine, path, precision, x.numpy()), calls)
+        return _repeated(_foreign(engine, onnx, precision, x.numpy()), calls)
     if engine in ("torch.compile", "cuda graphs"):
-        eager = Eager(folded.to(DEVICE), DTYPES[precision])
-        run = torch.compile(eager, mode="max-autotune") if engine == "torch.compile" else Graphed(eager)
+        eager = Eager(fold(network, frozen=True).to(DEVICE), DTYPES[precision])
+        run = torch.compile(eager, mode="reduce-overhead") if engine == "torch.compile" else Graphed(eager)
     else:
-        run = Runtime.choose(str(DEVICE), precision, engine).prepare(network)
-    x = x.to(DEVICE)
+        model = Model(network, scale, Runtime.choose(str(DEVICE), precision, engine))
+        model.expect(math.inf)
+        run = model.compiled
     return _repeated(lambda: run(x), calls)
+
+
+def training_step(engine, precision, name, scale, batch, patch, width=None):
+    """A whole step of recipe `fast`. The engine `bare` is torch's forward and backward pass and nothing else."""
+    from mfcn.engines.promotion import Promotion
+    from mfcn.engines.runtime import Runtime
+    from mfcn.models import lite
+    from mfcn.training.patches import Pool, random_numbers
+    from mfcn.training.recipe import find_recipe
+    from mfcn.training.stepper import Stepper
+    from mfcn.training.team import Team
+
+    lite.WIDTH, architecture = width or 32, ARCHITECTURES[name]
+    network = architecture.build(scale, **{"branched": True} if architecture.branched else {}).train()
+    if engine == "bare":
+        side = patch if Contract.of(network).takes_bicubic else patch // scale
+        x, network = torch.rand(batch, 1, side, side).to(DEVICE), network.to(DEVICE, memory_format=torch.channels_last)
+
+        def work():
+            network.zero_grad()
+            with torch.autocast(DEVICE.type):
+                network(x).float().abs().mean().backward()
+            synchronise(DEVICE)
+
+        return work
+    runtime, recipe = (
+        Runtime.choose(str(DEVICE), precision, engine),
+        find_recipe("fast", name, batch=batch, patch=patch),
+    )
+    module = Promotion(network, runtime).attempt(0) or runtime.prepare(network, training=True)
+    stepper = Stepper(network, module, [scale], recipe, runtime, Team(DEVICE), compiled=False)
+    stepper.use(Pool([torch.from_numpy(image.picture.pixels).to(DEVICE) for image in opened("sample").images()], patch))
+    steps = itertools.count()
+    return lambda: (stepper.step(random_numbers(0, next(steps), batch), 1e-4, False), synchronise(DEVICE))
 
 
 def enlargement(name, scale, engine, calls):
@@ -131,6 +177,7 @@ def enlargement(name, scale, engine, calls):
     from mfcn.engines.runtime import Runtime
 
     model = require_source(ModelSpec.parse(name), scale).model(scale, Runtime.choose(str(DEVICE), "fp32", engine))
+    model.expect(math.inf)
     low = torch.randint(256, (1, 3, 256 // scale, 256 // scale), dtype=torch.uint8, device=DEVICE)
     return _repeated(lambda: model.enlarge_rgb(low), calls)
 
@@ -147,7 +194,8 @@ def _foreign(engine, path, precision, x):
     import openvino
 
     hint = {"INFERENCE_PRECISION_HINT": precision.replace("fp", "f"), "PERFORMANCE_HINT": "LATENCY"}
-    request = openvino.Core().compile_model(path, "CPU", hint).create_infer_request()
+    (model := openvino.Core().read_model(path)).reshape(x.shape)
+    request = openvino.Core().compile_model(model, "CPU", hint).create_infer_request()
     return lambda: request.infer(x, share_inputs=True, share_outputs=True)
 
 

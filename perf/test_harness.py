@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -43,9 +44,16 @@ def test_paper_suite(contend, data, request, tmp_path, who):
 
 @pytest.mark.skipif(DEVICE.type != "cuda", reason="no CUDA device")
 @pytest.mark.parametrize("engine", ["eager", "triton"])
-def test_whole_paper_suite_on_a_gpu(contend, data, engine):
-    options = {"suite": "paper", "engine": engine}
-    contend("The paper suite, with its report", engine, contenders.whole_run, options, warm_up=1)
+def test_whole_suite_on_a_gpu(contend, engine):
+    has_data = Path(os.environ.get("MFCN_DATA", "absent"), "NWPU-RESISC45").is_dir()  # it must download nothing
+    options = {"suite": "paper", "datasets": ["ucmerced", "resisc45"] if has_data else "sample", "engine": engine}
+    contend(
+        f"The paper's methods on {options['datasets']}, with the report",
+        engine,
+        contenders.whole_run,
+        options,
+        warm_up=1,
+    )
 
 
 @pytest.mark.parametrize("count", [2_100, 21_000])

@@ -27,7 +27,7 @@ def write_scene(path, side):
 @pytest.mark.parametrize("model", ["mfcn-lite", "mfcn"])
 def test_bare_network(contend, model, engine):
     """On a 256×256 input already in memory, with no margins, colour or files."""
-    name, arguments = f"bare network, {engine or 'fused'}", (engine, model, "fp32", 1, 3, 512)
+    name, arguments = f"bare network, {engine or 'fused'}", (engine, model, "fp32", 2, 256, 1, 3)
     group = f"{model} ×2, a million input pixels"
     contend(group, name, contenders.network_call, *arguments, rounds=3, warm_up=1, per=3 * 0.256**2)
 

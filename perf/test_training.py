@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import contenders
+import pytest
 import torch
 from contenders import DEVICE
 
@@ -97,3 +98,15 @@ def test_conventional(contend, data, request):
 
 def test_fast(contend, data):
     contend(GROUP, "fast", fast, reached["psnr"], reached["steps"] // 16)
+
+
+STEPS = [("mfcn", 2, 16, 70), ("mfcn", 4, 16, 76), ("drrn", 4, 4, 72), ("mfcn", 3, 9, 48)]
+STEPS += [("mfcn-lite", 4, 16, 76, 32), ("mfcn-lite", 4, 12, 112, 64)]
+
+
+@pytest.mark.parametrize("job", STEPS, ids=str)
+def test_step(race, job):
+    engines = [("halide", "fp32"), ("eager", "fp32"), ("eager", "bf16"), ("bare", "bf16")]
+    engines = [("eager", "fp16"), ("bare", "fp16")] if DEVICE.type == "cuda" else engines
+    entries = {" ".join(engine): (contenders.training_step, *engine, *job) for engine in engines}
+    race("A training step of {} ×{}, {} patches of {}²".format(*job), entries, rounds=5, seconds=0.2)
