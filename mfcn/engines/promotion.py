@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from mfcn.engines.folding import fold
 from mfcn.engines.fusion import plain_convolution
@@ -15,7 +15,7 @@ from mfcn.engines.surroundings import seeded
 from mfcn.models.contract import Contract
 
 WORTH_COMPILING = 6e11  # multiply-adds: the other engines take over two seconds for these, and compiling takes less
-LEAST_SHARE = 0.5  # of a network's multiply-adds, in the 3×3 layers that get faster
+LEAST_SHARE = 0.7  # of a network's multiply-adds, in the 3×3 layers that get faster
 MOST_REPEATS = 32  # of one layer, as in a recursive network, or on a finer grid
 CHECKED_SIZES = ((24, 32), (35, 21))
 TOLERANCE = 1e-4  # of the pixel range
@@ -46,19 +46,20 @@ class Promotion:
     @functools.cached_property
     def _gainful_work(self) -> float:
         """Multiply-adds for each input pixel in the layers that get faster; zero if most of the work lies elsewhere."""
-        probe, work = self.contract.probe(*CHECKED_SIZES[0]), {True: 0.0, False: 0.0}
+        from torch.utils.flop_counter import FlopCounterMode  # slow to import
 
-        def count(layer: nn.Module, inputs: object, output: Tensor) -> None:
-            _, channels, height, width = kernels[layer]
-            gains = (height, width) == (3, 3) and channels >= 16
-            work[gains] += output.numel() * channels * height * width / probe[0, 0].numel()
-
-        kernels = {layer: plain.weight.shape for layer in self.network.modules() if (plain := plain_convolution(layer))}
+        layers = {layer: plain_convolution(layer) for layer in self.network.modules()}
+        inputs = {layer: plain.in_channels for layer, plain in layers.items() if plain and plain.kernel_size == (3, 3)}
+        probe, gainful = self.contract.probe(*CHECKED_SIZES[0]), []
         with ExitStack() as hooks, _leaving_no_trace(self.network), torch.no_grad():
-            for layer in kernels:
-                hooks.enter_context(layer.register_forward_hook(count))
+            for layer in (layer for layer, channels in inputs.items() if channels >= 16):
+                hook = layer.register_forward_hook(lambda each, _, out: gainful.append(9 * inputs[each] * out.numel()))
+                hooks.enter_context(hook)
+            # Counting every operation takes a second to start, and our own networks do nothing but convolve.
+            counter = None if self.contract.traceable else hooks.enter_context(FlopCounterMode(display=False))
             self.network(probe)
-        return work[True] if work[True] >= LEAST_SHARE * sum(work.values()) else 0
+        is_most = counter is None or sum(gainful) >= LEAST_SHARE * counter.get_total_flops() / 2
+        return sum(gainful) / probe[0, 0].numel() if is_most else 0
 
     def could_pay(self, pixels: float) -> bool:
         """Whether `attempt` is worth calling. This settles small jobs without running the network."""
@@ -71,7 +72,11 @@ class Promotion:
         with _leaving_no_trace(network):
             prepare = engine.for_training if network.training else engine.for_inference
             module = prepare(fold(network, frozen=not network.training), self.runtime.dtype)
-        return module if self.contract.traceable or all(self._agrees(module, *size) for size in CHECKED_SIZES) else None
+        if self.contract.traceable:
+            return module
+        # Handing feature maps to torch and back between segments can cost more than the kernels save.
+        would_gain = self.runtime.is_compiling_named or module.segment_count == 1
+        return module if would_gain and all(self._agrees(module, *size) for size in CHECKED_SIZES) else None
 
     def _agrees(self, module: nn.Module, height: int, width: int) -> bool:
         """Whether `module` gives the network's output and, for training, its gradients."""

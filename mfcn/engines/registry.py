@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,7 @@ from mfcn.engines import onednn
 from mfcn.engines.eager import Eager
 from mfcn.engines.fusion import fuse
 from mfcn.engines.graphs import Graphed
+from mfcn.engines.halide.threads import lending_threads
 
 Prepare = Callable[[nn.Module, torch.dtype], nn.Module]
 
@@ -26,6 +28,7 @@ class Engine:
     for_training: Prepare = Eager
     is_torch: bool = True  # torch cannot see another runtime's parameters, memory or arithmetic
     compiles: bool = False  # it takes seconds to start, so small jobs stay on the next engine
+    running: Callable[[], AbstractContextManager[None]] = nullcontext  # around a whole enlargement, colour included
 
 
 def _has_tensor_cores(device: torch.device, dtype: torch.dtype) -> bool:
@@ -49,7 +52,15 @@ def _halide(network: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 
 EAGER = Engine("eager")
-HALIDE = Engine("halide", "a CPU, fp32 and the package halide", _has_halide, _halide, _halide, compiles=True)
+HALIDE = Engine(
+    "halide",
+    "a CPU, fp32 and the package halide",
+    _has_halide,
+    _halide,
+    _halide,
+    compiles=True,
+    running=lending_threads,
+)
 ONEDNN = Engine("onednn", "an x86 CPU with arithmetic in that precision", onednn.is_available, onednn.prepare)
 TRITON = Engine("triton", "a CUDA device of compute capability 8.0 or more", _has_tensor_cores, _triton)
 # The default is the first that is available, so one that stands after `eager` runs only by name.

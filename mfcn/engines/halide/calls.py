@@ -1,6 +1,5 @@
-"""Compiling kernels, and giving them their weights and threads."""
+"""Compiling kernels, and giving them their weights."""
 
-import ctypes
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ import torch
 from mfcn.engines.halide.kernels import Machine, define_step, define_weights, uses_winograd
 from mfcn.engines.halide.maps import aligned_zeros
 from mfcn.engines.halide.steps import Step
+from mfcn.engines.halide.threads import thread_count
 from mfcn.engines.halide.values import Value
 
 Call = Callable[[], object]
@@ -22,26 +22,10 @@ Call = Callable[[], object]
 @functools.cache
 def compiled(define: Callable[..., tuple[Any, list[Any]]], *shape: Any) -> Callable[..., None]:
     """The pipeline that `define` gives for `shape`. Halide's own `HL_JIT_TARGET` may name a lesser processor."""
-    os.environ.setdefault("HL_NUM_THREADS", str(torch.get_num_threads()))  # read when the first kernel runs
+    os.environ.setdefault("HL_NUM_THREADS", str(thread_count()))  # read when the first kernel runs
     machine = Machine(hl.get_jit_target_from_environment().to_string())
     pipeline, arguments = define(machine, *shape)
     return pipeline.compile_to_callable(arguments, machine.target)
-
-
-@functools.cache
-def _pause_openmp() -> Callable[[int], object]:
-    return getattr(ctypes.CDLL(torch._C.__file__), "omp_pause_resource_all", lambda kind: None)
-
-
-def take_threads() -> int:
-    """How many threads the kernels may use: as many as torch, whose own are stopped until it needs them again.
-
-    They would otherwise spin for milliseconds after each of its operations, and halve the kernels' speed.
-    """
-    threads = torch.get_num_threads()
-    if threads > 1:
-        _pause_openmp()(1)
-    return threads
 
 
 def kernel_of(step: Step) -> Callable[..., None]:

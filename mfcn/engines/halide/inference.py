@@ -22,6 +22,7 @@ from mfcn.engines.halide.calls import Call
 from mfcn.engines.halide.lowering import Segment
 from mfcn.engines.halide.maps import TILE, Grid, Maps, aligned_zeros, whole_tiles
 from mfcn.engines.halide.steps import Step, assign_buffers, plan_steps
+from mfcn.engines.halide.threads import thread_count
 from mfcn.engines.halide.values import Value
 
 STRIP_BYTES = 3 << 20  # of a typical map
@@ -166,7 +167,7 @@ class Inference(nn.Module):
     def forward(self, *images: Tensor) -> list[Tensor]:
         segment, count = self.segment, len(images[0])
         height, width = (side // segment.inputs[0].zoom for side in images[0].shape[2:])
-        sweep = self._sweep(height, width, calls.take_threads())
+        sweep = self._sweep(height, width, thread_count())
         made = {
             value: torch.empty(count, height * value.zoom, width * value.zoom, value.channels)
             for value in segment.outputs

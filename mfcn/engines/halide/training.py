@@ -22,6 +22,7 @@ from mfcn.engines.halide.kernels import uses_winograd
 from mfcn.engines.halide.lowering import Segment
 from mfcn.engines.halide.maps import Grid, Maps, aligned_zeros
 from mfcn.engines.halide.steps import Step, assign_buffers, plan_steps
+from mfcn.engines.halide.threads import stop_torchs_threads, thread_count
 from mfcn.engines.halide.values import Value
 
 
@@ -99,7 +100,7 @@ class _Batches:
         return self.maps.pixels[self.owner.buffers_of[value]][:, : self.grid.height, :, : value.channels]
 
     def _run(self, work: list[Call], given: Iterable[tuple[Value, Tensor]], wanted: Sequence[Any]) -> list[Any]:
-        calls.take_threads()
+        stop_torchs_threads()
         for value, tensor in given:
             np.copyto(self._pixels(value), tensor.detach().permute(0, 2, 3, 1).numpy())
         for call in work:
@@ -153,7 +154,7 @@ class Training(nn.Module):
 
     def forward(self, *images: Tensor) -> tuple[Tensor, ...]:
         count, _, height, width = images[0].shape
-        shape, tensors = (count, height, width, torch.get_num_threads()), self.segment.tensors()
+        shape, tensors = (count, height, width, thread_count()), self.segment.tensors()
         batches, self.idle = self.idle, None
         if batches is None or batches.shape != shape:
             batches = _Batches(self, shape, tensors)
