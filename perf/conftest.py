@@ -48,6 +48,21 @@ def contend(benchmark, request):
     return run
 
 
+@pytest.fixture
+def once(request):
+    """Like `contend`, for long work that is timed once, and of which one test has several."""
+
+    def run(group, name, factory, *arguments):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            process.submit(_set_up, factory, arguments).result()
+            began = time.perf_counter()
+            extra = process.submit(_call).result()
+            row = (name, time.perf_counter() - began, extra if isinstance(extra, dict) else {})
+        request.config.stash.setdefault(ROWS, {}).setdefault(group, []).append(row)
+
+    return run
+
+
 def _timed(seconds):
     """The mean time of the calls that fill `seconds`, after one that warms the caches unless it is long."""
     began = time.perf_counter()

@@ -197,13 +197,3 @@ def _foreign(engine, path, precision, x):
     (model := openvino.Core().read_model(path)).reshape(x.shape)
     request = openvino.Core().compile_model(model, "CPU", hint).create_infer_request()
     return lambda: request.infer(x, share_inputs=True, share_outputs=True)
-
-
-def scene_upscale(source, model):
-    import mfcn.scenes.upscaler
-
-    def work():
-        mfcn.upscale(source, source.with_name("enlarged.tif"), model, 2, overwrite=True).unlink()
-        return {"peak MB": peak_megabytes()}
-
-    return work

@@ -1,21 +1,26 @@
-from itertools import product
+import shutil
 
 import contenders
 import numpy as np
 import pytest
 import rasterio
+import scene_contenders as ways
 from rasterio.windows import Window
 
 SAMPLE = contenders.opened("sample")
+PLACE = {"crs": "EPSG:32632", "transform": rasterio.Affine(1, 0, 0, 0, -1, 0)}
+
+
+def strip(width):
+    """The sample's real tiles side by side."""
+    tiles = np.concatenate([image.picture.pixels for image in SAMPLE.images()], 2)
+    return np.tile(tiles, width // tiles.shape[2] + 1)[..., :width]
 
 
 def write_scene(path, side):
-    """A mosaic of the sample's real tiles, written a row at a time."""
-    tiles = np.concatenate([image.picture.pixels for image in SAMPLE.images()], 2)
-    row = np.tile(tiles, side // tiles.shape[2] + 1)[..., :side]
-    place = {"crs": "EPSG:32632", "transform": rasterio.Affine(1, 0, 0, 0, -1, 0)}
+    row = strip(side)
     with rasterio.open(
-        path, "w", "GTiff", side, side, 3, dtype="uint8", tiled=True, compress="deflate", **place
+        path, "w", "GTiff", side, side, 3, dtype="uint8", tiled=True, compress="deflate", **PLACE
     ) as out:
         for top in range(0, side, row.shape[1]):
             part = np.roll(row, top, 2)[:, : side - top]
@@ -23,24 +28,58 @@ def write_scene(path, side):
     return path
 
 
-@pytest.mark.parametrize("engine", ["eager", None], ids=["torch", "fused"])
-@pytest.mark.parametrize("model", ["mfcn-lite", "mfcn"])
-def test_bare_network(contend, model, engine):
-    """On a 256×256 input already in memory, with no margins, colour or files."""
-    name, arguments = f"bare network, {engine or 'fused'}", (engine, model, "fp32", 2, 256, 1, 3)
-    group = f"{model} ×2, a million input pixels"
-    contend(group, name, contenders.network_call, *arguments, rounds=3, warm_up=1, per=3 * 0.256**2)
+@pytest.fixture
+def compare(once, tmp_path):
+    """Times the contenders, each a name → (factory, *arguments), and then gdalwarp if it is installed."""
+
+    def run(group, entries, sources, side):
+        if shutil.which("gdalwarp"):
+            entries["gdalwarp -r lanczos"] = (ways.gdalwarp, sources, tmp_path / "warped.tif", side)
+        for name, (factory, *arguments) in entries.items():
+            once(group, name, factory, *arguments)
+
+    return run
 
 
-@pytest.mark.parametrize(
-    ("model", "side"), [("mfcn", 1000), ("mfcn", 3000), *product(("mfcn-lite", "fsrcnn"), (1000, 3000, 10_000))]
-)
-def test_scene(contend, tmp_path, model, side):
-    arguments = (write_scene(tmp_path / "scene.tif", side), model)
-    contend(
-        f"{model} ×2, a million input pixels",
-        f"upscale {side}²",
-        contenders.scene_upscale,
-        *arguments,
-        per=side**2 / 1e6,
+@pytest.mark.parametrize(("model", "side"), [("mfcn", 3000), ("mfcn-lite", 1000), ("mfcn-lite", 10_000)])
+def test_scene(compare, tmp_path, model, side):
+    source, target = write_scene(tmp_path / "scene.tif", side), tmp_path / "enlarged.tif"
+    entries = {
+        "upscale": (ways.product, source, target, model),
+        "bare network": (contenders.network_call, None, model, "fp32", 2, 500, 1, (side // 500) ** 2),
+        "onnxruntime loop": (ways.onnxruntime_loop, source, target, contenders.folded_as_onnx(model, 2, tmp_path)),
+    }
+    compare(f"{model} ×2, {side}² RGB", entries, [source], side)
+
+
+def test_jpeg_2000_bands(compare, tmp_path, side=2048):
+    with rasterio.open(write_scene(tmp_path / "scene.tif", side)) as scene:
+        rgb = scene.read().astype(np.uint16)
+    files = [tmp_path / f"B{index}.jp2" for index in range(4)]
+    noise = np.random.default_rng(0).integers(40, size=(4, side, side), dtype=np.uint16)
+    lossless = {"quality": 100, "reversible": True, "blockxsize": 1024, "blockysize": 1024}
+    for path, band in zip(files, rgb[[0, 1, 2, 1]] * 40 + noise, strict=True):
+        with rasterio.open(path, "w", "JP2OpenJPEG", side, side, 1, dtype="uint16", **PLACE, **lossless) as out:
+            out.write(band, 1)
+    entries = {"upscale --stack": (ways.product, files, tmp_path / "enlarged.tif", "mfcn-lite", True)}
+    compare(f"four JPEG 2000 bands of {side}²", entries, files, side)
+
+
+def test_folder_of_tiles(compare, tmp_path, count=2000, side=64):
+    (folder := tmp_path / "tiles").mkdir()
+    row = strip(count + side)
+    for index in range(count):
+        with rasterio.open(folder / f"{index}.tif", "w", "GTiff", side, side, 3, dtype="uint8", **PLACE) as out:
+            out.write(row[:, :side, index : index + side])
+    entries = {"upscale": (ways.product, folder, tmp_path / "enlarged")}
+    compare(f"{count} tiles of {side}²", entries, sorted(folder.iterdir()), side)
+
+
+def test_cold_start(compare, tmp_path, side=256):
+    source = write_scene(tmp_path / "small.tif", side)
+    compare(
+        f"one {side}² tile, as a command",
+        {"mfcn upscale": (ways.product_command, source, tmp_path / "out.tif")},
+        [source],
+        side,
     )

@@ -33,3 +33,11 @@ def test_lpips_equals_its_authors_code(tiles):
         pair = (torch.from_numpy(read(path)[2:-2, 2:-2]).permute(2, 0, 1)[None] / 127.5 - 1 for path in paths)
         assert row.lpips == pytest.approx(oracle(*pair).item(), abs=1e-5)
     assert "×2 LPIPS" in results.tables["quality"]
+
+
+def test_spandrel_keeps_values_beyond_its_clamp():
+    network = pytest.importorskip("spandrel.architectures.Compact").Compact(num_feat=8, num_conv=2, upscale=2).eval()
+    torch.save({"params": network.state_dict()}, "compact.pth")
+    band = noise(64, 64).astype(np.float32)
+    band[30, 30] = 5000
+    assert mfcn.load("compact.pth", 2)(band).max() > 2500

@@ -162,8 +162,8 @@ def test_stored_mask_is_kept_and_empty_windows_are_skipped(cog):
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open("in.tif", "r+") as raster:
         raster.write_mask(mask)
     model = model_file("counting", "print(x.shape[-1], file=open('sizes', 'a'))\nreturn up")
-    with rasterio.open(mfcn.upscale("in.tif", "out.tif", model, tile=16, cog=cog)) as raster:
-        windows = [size for size in Path("sizes").read_text().split() if int(size) <= 20]
+    with rasterio.open(mfcn.upscale("in.tif", "out.tif", model, tile=32, cog=cog)) as raster:
+        windows = [size for size in Path("sizes").read_text().split() if size == "60"]
         assert (raster.dataset_mask() == repeat(mask, 2)).all() and len(windows) == 1
 
 
@@ -237,7 +237,7 @@ def test_a_full_disk_or_a_kill_leaves_nothing_that_looks_finished():
     )
     printed = subprocess.run([sys.executable, "-c", limited], capture_output=True, text=True).stdout
     assert printed.count("is the disk full") == 2 and sorted(map(str, Path().iterdir())) == ["in.tif", "whole.tif"]
-    model = model_file("killer", "if self.calls == 6:\n    os.kill(os.getpid(), 9)\nreturn up")
+    model = model_file("killer", "if self.calls == 8:\n    os.kill(os.getpid(), 9)\nreturn up")
     assert subprocess.run([*COMMAND, "upscale", "in.tif", "out.tif", "--model", model, "--tile", "64"]).returncode == -9
     assert not Path("out.tif").exists()
     mfcn.upscale("in.tif", "out.tif", "bicubic")

@@ -1,7 +1,7 @@
 """Which image and which part of it a figure shows. Only ground truth has a say, so no model is favoured."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, uniform_filter
 
 from mfcn.bench.results import Rectangle
 from mfcn.data.dataset import Dataset
@@ -18,7 +18,7 @@ BOX_RULE = "The box is the square with the strongest edges, by the squared gradi
 
 def _edges(picture: Picture) -> np.ndarray:
     visible = picture.visible()
-    grey = (picture.pixels if visible is None else fill_gaps(picture.pixels, visible)).mean(0)
+    grey = (picture.pixels if visible is None else fill_gaps(picture.pixels, visible)).mean(0, np.float32)
     grey = gaussian_filter(grey, BLUR)  # shapes, not grain, which no method can restore
     energy = np.diff(grey, axis=0)[:, :-1] ** 2 + np.diff(grey, axis=1)[:-1] ** 2
     return energy if visible is None else energy * visible[:-1, :-1]
@@ -37,8 +37,8 @@ def choose_box(picture: Picture, size: tuple[int, int], side: int = BOX_SIDE, ma
     energy = _edges(picture)[margin:-margin, margin:-margin]
     if min(energy.shape) < side:
         return 0, 0, min(side, size[0]), min(side, size[1])
-    sums = np.pad(energy.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-    totals = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
+    means = uniform_filter(energy, side, output=energy)
+    totals = means[side // 2 :, side // 2 :][: len(energy) - side + 1, : energy.shape[1] - side + 1]
     top, left = np.unravel_index(totals.argmax(), totals.shape)
     return int(left) + margin, int(top) + margin, side, side
 

@@ -16,6 +16,7 @@ from mfcn.bench.scoring.inputs import Batch, prepare
 from mfcn.bench.scoring.protocols import OUTLIER_PEAKS, Bands, Rgb, RgbMean
 from mfcn.data.dataset import Image, content_digest
 from mfcn.imaging.pictures import Picture, encode_picture, lossless_suffix
+from mfcn.imaging.repeats import repeated_pixels
 from mfcn.support.errors import InputError, listing
 from mfcn.support.files import digest, digest_files, file_name, write_file
 from mfcn.support.progress import Bar
@@ -59,6 +60,8 @@ class Scoring:
                 record.blank.append(image.id)
             elif (first := self._first_with.setdefault(self._identities[image.id], image.id)) != image.id:
                 record.copies[image.id] = first
+        if len(self._digests) == len(shard) and (advice := repeated_pixels(shard[0].picture.pixels)):
+            record.notices.append(f"{shard[0].id}: {advice}")
         bands = {shape[0]: ids[0] for shape, ids in self._ids_by_shape.items()}
         if isinstance(protocol, Bands) and len(bands) > 1:
             told = [f"{image} has {count}" for count, image in bands.items()]

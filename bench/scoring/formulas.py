@@ -10,6 +10,7 @@ from mfcn.imaging.resize import Block, banded, filter_height, filter_width
 
 WINDOW = 11
 SIGMA = 1.5
+STRIP_VALUES = 1 << 21
 
 
 @functools.lru_cache(maxsize=64)
@@ -40,7 +41,7 @@ class Pair:
     valid: Tensor | None  # N×1×H×W; None for every pixel
     peak: float
     scale: int
-    colour: tuple[Tensor, Tensor]  # both before the protocol chose its channels
+    colour: tuple[Tensor, Tensor]  # both before the protocol chose its channels, in any type
     pools_channels: bool  # errors are summed over the channels before any logarithm
     counted_bands: Tensor | None  # N×C; None for all
 
@@ -66,13 +67,25 @@ def whole_windows(valid: Tensor) -> Tensor:
 
 
 def ssim(pair: Pair) -> Tensor:
-    """Wang et al.'s SSIM for each channel, over the region where the window fits.
+    """Wang et al.'s SSIM for each channel, over the region where the window fits; a large image in strips."""
+    _, channels, height, width = pair.truth.shape
+    rows, sums, windows = max(STRIP_VALUES // (channels * width), WINDOW), [], []
+    for top in range(0, height - WINDOW + 1, rows):
+        strip = (..., slice(top, top + rows + WINDOW - 1), slice(None))
+        values = _similarity(pair.truth[strip], pair.output[strip], pair.peak)
+        whole = None if pair.valid is None else whole_windows(pair.valid[strip])
+        sums.append((values if whole is None else values.where(whole, 0)).sum(3).cpu().double().sum(2))
+        windows.append(torch.tensor(values[0, 0].numel()) if whole is None else whole.sum((2, 3)).cpu())
+    return torch.stack(sums).sum(0) / torch.stack(windows).sum(0)
+
+
+def _similarity(truth: Tensor, output: Tensor, peak: float) -> Tensor:
+    """SSIM at each place where the window fits.
 
     It is written in the sum and difference of the images: four blurs instead of five, and the terms that
     lose digits in float32 appear only in denominators.
     """
-    truth, output, valid = pair.truth, pair.output, pair.valid
-    c1, c2 = 2 * (0.01 * pair.peak) ** 2, 2 * (0.03 * pair.peak) ** 2
+    c1, c2 = 2 * (0.01 * peak) ** 2, 2 * (0.03 * peak) ** 2
     maps = truth.new_empty(4, *truth.shape)
     centre = 2 * truth[..., ::8, ::8].mean((2, 3), keepdim=True)
     torch.add(truth, output, out=maps[0]).sub_(centre)
@@ -84,8 +97,7 @@ def ssim(pair: Pair) -> Tensor:
     brightness, shift = mean_sum.add_(centre).square_().add_(c1), mean_difference.square_()
     contrast = variance_sum.add_(c2)
     similarity = (brightness - shift).div_(brightness.add_(shift))
-    similarity.mul_(contrast - variance_difference).div_(contrast.add_(variance_difference))
-    return spatial_mean(similarity, None if valid is None else whole_windows(valid))
+    return similarity.mul_(contrast - variance_difference).div_(contrast.add_(variance_difference))
 
 
 def spectral_angle(pair: Pair) -> Tensor | None:

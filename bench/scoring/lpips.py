@@ -38,7 +38,7 @@ def lpips_weights(device: torch.device) -> dict[str, Tensor]:
 
 def lpips(pair: Pair) -> Tensor:
     """On the RGB pixels, a few images at a time and fewer if memory runs out. Lower is closer."""
-    truth, output = pair.colour
+    truth, output = (pixels.float() for pixels in pair.colour)
     output = output if pair.valid is None else output.where(pair.valid, truth)
     count = min(max(PIXELS_AT_ONCE // truth[0, 0].numel(), 1), len(truth))
     while True:

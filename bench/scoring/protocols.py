@@ -67,16 +67,16 @@ class Protocol:
         return model.enlarge_rgb(low)
 
     def as_saved(self, output: Tensor, dtype: np.dtype) -> Tensor:
-        return quantise(output)
+        return output.add_(0.5).clamp_(0, 255).byte()  # in place, since a large image takes most of a gigabyte
 
     def channels(self, pixels: Tensor) -> Tensor:
-        """What of an image is scored."""
-        return pixels
+        """What of an image is scored, as floats."""
+        return pixels.float()
 
     def score(self, truth: Tensor, output: Tensor, scale: int, valid: Tensor | None) -> dict[str, Tensor]:
         """Each metric's value for each image. `valid` is N×1×H×W, or None for every pixel."""
         inner = (..., slice(scale, -scale), slice(scale, -scale))
-        colour, valid = (truth[inner].float(), output[inner].float()), None if valid is None else valid[inner]
+        colour, valid = (truth[inner], output[inner]), None if valid is None else valid[inner]
         truth, output = map(self.channels, colour)
         counted = varying_bands(truth, valid) if self.scores_each_band else None
         pair = Pair(truth, output, valid, self.peak, scale, colour, self.pools_channels, counted)

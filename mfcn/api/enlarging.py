@@ -1,17 +1,22 @@
 """Enlarging arrays, files and folders, and exporting a model."""
 
 import functools
+from collections.abc import Sequence
 from contextlib import closing
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from mfcn.api import Place
 from mfcn.engines.export import export_onnx
+from mfcn.engines.model import Model
 from mfcn.engines.runtime import Runtime
+from mfcn.imaging.formats import is_raster
 from mfcn.models.card import Signature
-from mfcn.scenes.folder import do_job, upscale_folder
+from mfcn.scenes.enlargement import Bounds
+from mfcn.scenes.folder import do_job, plan_jobs, upscale_folder
 from mfcn.scenes.upscaler import Upscaler
-from mfcn.support.errors import InputError, ModelError
+from mfcn.support.errors import InputError, ModelError, listing
 from mfcn.support.files import code_fingerprint, digest, require_new
 from mfcn.support.ownership import exclusive
 from mfcn.support.specs import ANY_SCALE
@@ -33,6 +38,11 @@ def _source(model: ModelName, scale: int, device: str | None) -> tuple[LoadedMod
     return loaded, examine(loaded.model(scale, Runtime.choose(device, engine="eager")))
 
 
+def _model_at(model: ModelName, device: str | None, precision: str, scale: int) -> tuple[Model, str]:
+    loaded = _source(model, scale, device)[0]
+    return loaded.model(scale, Runtime.choose(device, precision)), loaded.provenance
+
+
 def load(
     model: ModelName = DEFAULT_MODEL,
     scale: int = 2,
@@ -50,15 +60,25 @@ def load(
         precision: `fp32`, `fp16` or `bf16`.
         tile: Input pixels a side in one pass. By default chosen to fit memory.
     """
-    return Upscaler(_source(model, scale, device)[0].model(scale, Runtime.choose(device, precision)), tile)
+    return Upscaler(functools.partial(_model_at, model, device, precision), scale, tile)
+
+
+def _write(upscaler: Upscaler, sources: list[Path], target: Path, overwrite: bool, **options: Any) -> None:
+    if any(target.exists() and target.samefile(source) for source in sources):
+        raise InputError(f"{target} is the input, which is never overwritten.")
+    with exclusive(target):
+        require_new(target, overwrite)
+        upscaler.file(sources, target, **options)
 
 
 def upscale(
-    source: Place,
+    source: Place | Sequence[Place],
     target: Place,
     model: ModelName = DEFAULT_MODEL,
     scale: int = 2,
     *,
+    stack: bool = False,
+    bounds: Bounds | None = None,
     tile: int | None = None,
     cog: bool = False,
     overwrite: bool = False,
@@ -69,45 +89,73 @@ def upscale(
     """Enlarge a file, or every image in a folder, and return the output's path.
 
     Args:
-        source: An image, a scene or a folder.
+        source: An image, a scene or a folder; or several files.
         target: A file, whose extension sets the format, or a folder.
         model, scale, tile, device, precision: As for `load`.
+        stack: The files are the bands of one scene, in this order, and make one output.
+        bounds: Enlarge only this area: west, south, east and north, in the scene's CRS.
         cog: Write Cloud Optimized GeoTIFF.
         overwrite: Replace an output that exists.
         ray: The address of a Ray cluster, over which to spread the files of a folder.
     """
-    source, target = Path(source), Path(target)
-    if not source.exists():
-        raise InputError(f"{source} is not there.")
-    if source.is_file():
-        target = target / source.name if target.is_dir() else target
-        if ray:
-            raise InputError("--ray spreads the files of a folder; one file runs on one machine.")
-        if target.exists() and target.samefile(source):
-            raise InputError(f"{target} is the input, which is never overwritten.")
-        with exclusive(target):
-            require_new(target, overwrite)
-            load(model, scale, device=device, precision=precision, tile=tile).file(source, target, cog=cog)
+    sources, target = [Path(source)] if isinstance(source, str | PathLike) else list(map(Path, source)), Path(target)
+    if absent := [str(path) for path in sources if not path.exists()] or ([] if sources else ["The input"]):
+        raise InputError(f"{listing(absent)} is not there.")
+    if len({path.resolve() for path in sources}) < len(sources):
+        raise InputError("One input is named twice.")
+    if any(path.is_dir() for path in sources):
+        if len(sources) > 1 or stack or bounds is not None:
+            raise InputError("A folder is enlarged by itself. For --stack or --bounds, name the files.")
+        _upscale_folder(sources[0], target, model, scale, tile, cog, overwrite, device, precision, ray)
         return target
+    if ray:
+        raise InputError("--ray spreads the files of a folder; one file runs on one machine.")
+    if len(sources) > 1 and not stack and not target.is_dir() and is_raster(target):
+        raise InputError("Several inputs need a folder as their output, or --stack to become the bands of one file.")
+    upscaler = load(model, scale, device=device, precision=precision, tile=tile)
+    if stack or (len(sources) == 1 and not target.is_dir()):
+        _write(upscaler, sources, target, overwrite, cog=cog, bounds=bounds)
+        return target
+    jobs = plan_jobs(dict.fromkeys(sources, target), cog)
+    for job in jobs:
+        require_new(job.target, overwrite)
+    for job in jobs:
+        _write(upscaler, [job.source], job.target, overwrite, cog=cog, bounds=bounds)
+    return target if len(jobs) > 1 else jobs[0].target
 
+
+def _upscale_folder(
+    source: Path,
+    target: Path,
+    model: ModelName,
+    scale: int,
+    tile: int | None,
+    cog: bool,
+    overwrite: bool,
+    device: str | None,
+    precision: str,
+    ray: str | None,
+) -> None:
     loaded, signature = _source(model, scale, "cpu" if ray else device)
     spec, fingerprint = loaded.spec, loaded.fingerprint  # these travel to a cluster; the network does not
     settings = digest(fingerprint, code_fingerprint(), scale, precision, tile)
     enlarge_all = functools.partial(upscale_folder, source, target, settings, signature, cog=cog, overwrite=overwrite)
+
+    def upscaler_on(device: str | None, there: LoadedModel | None = None) -> Upscaler:
+        there = there or require_source(spec, scale)
+        if there.fingerprint != fingerprint:
+            raise ModelError("the model's files are different on this node")
+        ready = there.model(scale, Runtime.choose(device, precision)), there.provenance
+        return Upscaler(lambda scale: ready, scale, tile)
+
     if ray:
         from mfcn.support.pool import Pool
 
-        def on_node(device: str) -> Upscaler:
-            if (there := require_source(spec, scale)).fingerprint != fingerprint:
-                raise ModelError("the model's files are different on this node")
-            return Upscaler(there.model(scale, Runtime.choose(device, precision)), tile)
-
-        with closing(Pool(ray, device, on_node)) as pool:
+        with closing(Pool(ray, device, upscaler_on)) as pool:
             enlarge_all(lambda jobs: pool.spread(do_job, ((job,) for job in jobs)))
     else:
-        upscaler = Upscaler(loaded.model(scale, Runtime.choose(device, precision)), tile)
+        upscaler = upscaler_on(device, loaded)
         enlarge_all(lambda jobs: ((job, do_job(upscaler, job)) for job in jobs))
-    return target
 
 
 def export(model: ModelName, scale: int, out: Place, *, overwrite: bool = False) -> float:

@@ -10,14 +10,17 @@ from mfcn.cli.options import DatasetsFile, Device, EngineName, Many, Overwrite, 
 from mfcn.support.errors import InputError
 from mfcn.zoo.architectures import ARCHITECTURES, DEFAULT_MODEL
 
+Area = tuple[float, float, float, float] | None
 Scale = Annotated[int, Option(help="The factor: 2, 3 or 4 for the built-in networks.")]
 
 
 def upscale(
-    source: Annotated[Path, Argument(metavar="INPUT", help="An image, a scene or a folder.")],
+    source: Annotated[list[Path], Argument(metavar="INPUT...", help="Images or scenes, or one folder.")],
     target: Annotated[Path, Argument(metavar="OUTPUT", help="A file, whose extension sets the format, or a folder.")],
     model: Annotated[str, Option(help="A built-in name, a checkpoint, or another source.")] = DEFAULT_MODEL,
     scale: Scale = 2,
+    stack: Annotated[bool, Option("--stack", help="The inputs are the bands of one scene.")] = False,
+    bounds: Annotated[Area, Option(metavar="WEST SOUTH EAST NORTH", help="Only this area, in the scene's CRS.")] = None,
     tile: Annotated[int | None, Option(min=8, help="Input pixels a side. By default chosen to fit memory.")] = None,
     cog: Annotated[bool, Option("--cog", help="Write a Cloud Optimized GeoTIFF.")] = False,
     overwrite: Overwrite = False,
@@ -27,6 +30,7 @@ def upscale(
 ) -> None:
     """Enlarge an image, a whole scene or a folder."""
     options: dict[str, Any] = {"tile": tile, "cog": cog, "overwrite": overwrite, "device": device, "ray": ray}
+    options |= {"stack": stack, "bounds": bounds}
     print(f"Wrote {mfcn.upscale(source, target, model, scale, precision=precision or 'fp32', **options)}")
 
 

@@ -104,7 +104,7 @@ def _listed(files: dict[str, list[Path]], split: Path | None, folder: Path) -> l
             raise InputError(f"{folder} lacks {len(absent)} of the images in {split.name}: {listing(absent)}.")
         ids = sorted(set(filter(None, found.values())))
     if not ids:
-        raise InputError(f"{split or folder} has no images (PNG, JPEG, WebP, BMP or TIFF) but any that mfcn wrote.")
+        raise InputError(f"{split or folder} has no images, or only some that mfcn wrote.")
     return ids
 
 

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from mfcn.imaging.pictures import SUFFIXES, find_images
+from mfcn.imaging.formats import READ_SUFFIXES
+from mfcn.imaging.pictures import find_images
 from mfcn.support.errors import InputError, listing
 from mfcn.support.specs import ANY_SCALE
 
@@ -46,7 +47,7 @@ class Finder:
     def find(self, typed: str) -> str | None:
         typed = typed.replace("\\", "/")
         stem, dot, extension = typed.rpartition(".")
-        for name in (typed, stem) if f"{dot}{extension}".lower() in SUFFIXES else (typed,):
+        for name in (typed, stem) if f"{dot}{extension}".lower() in READ_SUFFIXES else (typed,):
             if found := name if name in self.exact else self.folded.get(fold(name)):
                 return found
         return None

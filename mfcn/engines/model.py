@@ -3,7 +3,7 @@
 import functools
 import math
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,12 +15,14 @@ from mfcn.engines.runtime import Runtime
 from mfcn.engines.strips import Strips
 from mfcn.engines.surroundings import Surroundings
 from mfcn.engines.tiles import tiles
-from mfcn.imaging.values import Stretch
+from mfcn.imaging.values import Stretch, keep_sign
 from mfcn.models.contract import Contract, is_out_of_memory
 from mfcn.support.errors import ModelError
 
 BICUBIC_RADIUS = 2
-LARGEST_MEASURED_RADIUS = 64
+LARGEST_MEASURED_RADIUS, GLOBAL_RADIUS = 136, 64
+LARGEST_STRIDE = 32  # of a network that does not say: tiles start at multiples of this
+PADDINGS = (2, 4, 8, 16, 32, 64)  # the multiples to try on a network that refuses a size
 SMALLEST_TILE = 8
 BATCH_PIXELS = {"cpu": 1 << 14, "mps": 1 << 20, "cuda": 1 << 22}  # of the tensor that the network takes
 LARGEST_OUTPUT_SIDE = 3072  # of one pass in strips
@@ -52,6 +54,7 @@ class Model:
         if surroundings or not self.parameters:  # without feature maps, a large batch stays in cache
             self.batch_pixels = 0 if surroundings else WHOLE_PIXELS
         self.tiled_inexactly = False
+        self._multiples: dict[tuple[int, ...], int] = {}  # the padding with which each size went through
         self._promotion, self._pixels_done = Promotion(network, runtime), 0
         self.expect(0)
 
@@ -75,19 +78,25 @@ class Model:
         """The surroundings in which the network's own code runs."""
         return self.surroundings.entered(seed) if self.surroundings else nullcontext()
 
+    @property
+    def tile_step(self) -> int:
+        """Tiles must start at multiples of this, or a network with strides would see another grid in each."""
+        multiple = self.contract.size_multiple
+        return multiple if self.contract.receptive_radius is not None else math.lcm(multiple, LARGEST_STRIDE)
+
     @functools.cached_property
     def radius(self) -> int:
         """How many input pixels of margin a tile needs."""
-        declared, multiple = self.contract.receptive_radius, self.contract.size_multiple
+        declared, multiple = self.contract.receptive_radius, self.tile_step
         if declared is None:
-            radius = self._measured_radius()
+            radius = self._measured_radius() + SMALLEST_TILE  # under strides it depends on the pixel
         else:
             radius = math.ceil(declared / self.growth) + (BICUBIC_RADIUS if self.contract.takes_bicubic else 0)
         return math.ceil(max(radius, BICUBIC_RADIUS) / multiple) * multiple
 
     @torch.inference_mode()
     def _measured_radius(self) -> int:
-        """How far a bright corner changes the output, up to the limit that networks with global layers reach."""
+        """How far a bright corner changes the output, which is to the far corner in a network with global layers."""
         side = LARGEST_MEASURED_RADIUS + SMALLEST_TILE
         noise = torch.rand(1, self.contract.channels, side, side, generator=torch.Generator().manual_seed(0))
         lit = noise.clone()
@@ -100,12 +109,25 @@ class Model:
                 raise
             return SMALLEST_TILE
         changed = (before != after).nonzero()[:, 2:]
-        return int(changed.max()) // self.scale + 1 - SMALLEST_TILE if len(changed) else 0
+        reach = int(changed.max()) // self.scale + 1 - SMALLEST_TILE if len(changed) else 0
+        return reach if reach < LARGEST_MEASURED_RADIUS else GLOBAL_RADIUS - SMALLEST_TILE
 
     def _once(self, low: Tensor, form: nn.Module | None = None) -> Tensor:
-        low = low.clone() if self.surroundings else low  # a user's network may write to its input
-        with self.isolated():
-            return self.contract.apply(self.compiled if form is None else form, low, self.scale)
+        form = self.compiled if form is None else form
+        if not self.surroundings:
+            return self.contract.apply(form, low, self.scale)
+        errors, size = [], tuple(low.shape[2:])
+        multiples = [self.contract.size_multiple, *(PADDINGS if self.contract.size_multiple == 1 else ())]
+        for multiple in [self._multiples[size]] if size in self._multiples else multiples:
+            try:
+                with self.isolated():  # it gets a copy, since it may write to its input
+                    output = replace(self.contract, size_multiple=multiple).apply(form, low.clone(), self.scale)
+            except ModelError as error:
+                errors.append(error)
+            else:
+                self._multiples[size] = multiple
+                return output
+        raise errors[0]
 
     def _averaged(self, low: Tensor) -> Tensor:
         if not self.ensemble:
@@ -157,18 +179,20 @@ class Model:
     @exact_float32()
     def enlarge_planes(self, low: Tensor) -> Tensor:
         """N×1×h×w on the scale of luma in [0, 1]. An RGB network sees them as grey."""
-        if self.contract.encoding.channels in (1, None):
-            return self._within_memory(low)
-        return self._within_memory(low.expand(-1, 3, -1, -1)).mean(1, keepdim=True)
+        with self.engine.running():
+            if self.contract.encoding.channels in (1, None):
+                return self._within_memory(low)
+            return self._within_memory(low.expand(-1, 3, -1, -1)).mean(1, keepdim=True)
 
     @torch.inference_mode()
     @exact_float32()
     def enlarge_rgb(self, low: Tensor) -> Tensor:
         """N×3×h×w in 0..255, not yet rounded. A luma network enlarges Y, and bicubic the chroma."""
-        low, encoding = low.float(), self.contract.encoding
-        return encoding.decode(self._within_memory(encoding.encode(low)), low, self.scale)
+        with self.engine.running():
+            low, encoding = low.float(), self.contract.encoding
+            return encoding.decode(self._within_memory(encoding.encode(low)), low, self.scale)
 
     def enlarge_band(self, band: np.ndarray, stretch: Stretch) -> np.ndarray:
         """One band of any type, in its own units, as float64."""
         low = torch.from_numpy(stretch.forward(band))[None, None].to(self.runtime.device)
-        return stretch.back(self.enlarge_planes(low)[0, 0].cpu().numpy())
+        return keep_sign(stretch.back(self.enlarge_planes(low)[0, 0].cpu().numpy()), band)

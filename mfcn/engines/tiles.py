@@ -23,6 +23,10 @@ class Box(NamedTuple):
         top, left = max(self.top - margin, 0), max(self.left - margin, 0)
         return Box(top, left, min(self.bottom + margin, height), min(self.right + margin, width))
 
+    def overlap(self, other: "Box") -> "Box | None":
+        box = Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        return box if box.top < box.bottom and box.left < box.right else None
+
     def within(self, outer: "Box") -> "Box":
         return Box(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)
 

@@ -2,22 +2,26 @@
 
 import io
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
+from rasterio.enums import ColorInterp
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from mfcn.imaging import rasters
+from mfcn.imaging.formats import PICTURE_DRIVERS, is_raster
 from mfcn.support.errors import InputError
 from mfcn.support.files import digest, write_file
 from mfcn.support.ownership import CURVE_SUFFIX, JOURNAL, is_our_folder, journal_name, read_journal
 
-TIFF_SUFFIXES = {".tif", ".tiff"}
-SUFFIXES = {*TIFF_SUFFIXES, *rasters.DRIVERS}
+PILLOW_DRIVERS = ("PNG", "JPEG", "WEBP", "BMP", "GIF")
+PILLOW_MAGIC = (b"\x89PNG", b"\xff\xd8", b"RIFF", b"BM", b"GIF8")
+ORIENTATION = 0x0112
 MAX_PIXELS = 80_000_000  # for an image held whole; scenes stream, and have no limit
 PNG_DEPTH_OFFSET = 24
 
@@ -53,7 +57,12 @@ class Picture:
 
 
 def find_images(folder: Path, *, with_outputs: bool = False) -> list[Path]:
-    """Image files at any depth, less hidden ones and the litter of archives and file managers.
+    """The rasters among what `find_files` finds."""
+    return list(filter(is_raster, find_files(folder, with_outputs=with_outputs)))
+
+
+def find_files(folder: Path, *, with_outputs: bool = False) -> list[Path]:
+    """Files at any depth, less hidden ones and the litter of archives and file managers.
 
     What mfcn itself wrote into the subfolders is left out too, unless `with_outputs` asks for it.
     """
@@ -71,7 +80,7 @@ def find_images(folder: Path, *, with_outputs: bool = False) -> list[Path]:
         paths = [parent / name for name in files if not name.startswith(".") and not name.endswith(CURVE_SUFFIX)]
         for top, names in journals.items():
             paths = [path for path in paths if not (path.is_relative_to(top) and journal_name(top, path) in names)]
-        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
+        found += paths
     return sorted(found, key=Path.as_posix)
 
 
@@ -89,7 +98,7 @@ def _read_with_gdal(path: Path, window: Window | None) -> Picture:
         _check_size(path, (window or raster).width, (window or raster).height)
         pixels, valid = rasters.read_window(raster, window)
         alpha = None
-        if rasters.has_palette(raster):
+        if ColorInterp.palette in raster.colorinterp:
             palette = raster.colormap(1)
             colours = np.array([palette[index][:3] for index in range(len(palette))], np.uint8)
             alpha = pixels[1] if len(pixels) > 1 else None
@@ -100,12 +109,29 @@ def _read_with_gdal(path: Path, window: Window | None) -> Picture:
     return Picture(pixels, None if valid.all() else valid, alpha)
 
 
-def _read_with_pillow(path: Path) -> Picture:
-    with Image.open(path, formats=["PNG", "JPEG", "WEBP", "BMP", "TIFF"]) as opened:
+def header_of(path: Path) -> tuple[int, dict[Any, Any]]:
+    """The orientation of a picture or TIFF, which is 1 if upright, and what else Pillow finds before its pixels."""
+    with suppress(OSError, SyntaxError, ValueError), path.open("rb") as file:
+        start = file.read(16)
+        Image.init()
+        for factory, accepts in (Image.OPEN[name] for name in (*PILLOW_DRIVERS, "TIFF")):
+            if accepts and accepts(start) is True and file.seek(0) == 0:
+                image = factory(file, "")  # `Image.open` would refuse a large scene
+                is_costly = image.format == "PNG" and "exif" not in image.info  # it would decode all to look
+                return 1 if is_costly else image.getexif().get(ORIENTATION) or 1, image.info
+    return 1, {}
+
+
+def read_with_pillow(path: Path) -> Picture:
+    """An 8-bit picture as viewers show it: upright, in grey or RGB."""
+    with Image.open(path, formats=[*PILLOW_DRIVERS, "TIFF"]) as opened:
         _check_size(path, *opened.size)
         image = ImageOps.exif_transpose(opened)
-    keep = ("exif",) if image.mode == "CMYK" else ("exif", "icc_profile")
-    metadata = {key: image.info[key] for key in keep if image.info.get(key)}
+    metadata = {key: image.info[key] for key in ("exif", "icc_profile") if image.info.get(key)}
+    if image.mode == "CMYK" and (profile := metadata.pop("icc_profile", None)):
+        with suppress(ImageCms.PyCMSError):  # viewers ignore a broken profile too
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + ("A" if image.has_transparency_data else "")
     pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode))).transpose(2, 0, 1).copy()
     return Picture(pixels[:-1], None, pixels[-1], metadata) if "A" in mode else Picture(pixels, metadata=metadata)
@@ -118,9 +144,9 @@ def read_picture(path: Path, window: Window | None = None) -> Picture:
             header = file.read(PNG_DEPTH_OFFSET + 1)
         # Pillow would cut 16-bit colour to 8 bits without a word, and knows no nodata.
         is_deep_png = header.startswith(b"\x89PNG") and header[PNG_DEPTH_OFFSET:] == b"\x10"
-        if window or is_deep_png or header[:2] in (b"II", b"MM"):
+        if window or is_deep_png or not header.startswith(PILLOW_MAGIC):
             return _read_with_gdal(path, window)
-        return _read_with_pillow(path)
+        return read_with_pillow(path)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from error
 
@@ -129,9 +155,9 @@ def lossless_suffix(pixels: np.ndarray) -> str:
     return ".png" if Picture(pixels).is_8bit_colour else ".tif"
 
 
-def encode_picture(picture: Picture, suffix: str) -> bytes:
-    """`picture` as a file of the format that `suffix` names."""
-    driver = rasters.DRIVERS.get(suffix.lower(), "GTiff")
+def encode_picture(picture: Picture, suffix: str, **more: Any) -> bytes:
+    """`picture` as a file of the format that `suffix` names. `more` goes to Pillow for 8 bits, and else to GDAL."""
+    driver = PICTURE_DRIVERS.get(suffix.lower(), "GTiff")
     pixels = picture.pixels if picture.alpha is None else np.concatenate([picture.pixels, picture.alpha[None]])
     if picture.is_8bit_colour:
         options: dict[str, dict[str, Any]] = {
@@ -142,10 +168,10 @@ def encode_picture(picture: Picture, suffix: str) -> bytes:
         }
         encoded = io.BytesIO()
         image = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
-        image.save(encoded, driver.replace("GTiff", "TIFF"), **options.get(driver, {}), **picture.metadata)
+        image.save(encoded, driver.replace("GTiff", "TIFF"), **options.get(driver, {}), **more)
         return encoded.getvalue()
     count, height, width = pixels.shape
-    layout = {"compress": "deflate", "photometric": "minisblack"} if driver == "GTiff" else {}
+    layout = {"compress": "deflate", "photometric": "minisblack"} if driver == "GTiff" else more
     with MemoryFile() as memory:
         with memory.open(driver=driver, count=count, height=height, width=width, dtype=pixels.dtype, **layout) as out:
             out.write(pixels)

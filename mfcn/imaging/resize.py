@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+LARGE_VALUES = 1 << 23
 BLOCK = 64  # outputs per dense block: keeps the work linear in the image and the products efficient
 
 
@@ -83,10 +85,21 @@ def _filters(image: Tensor, factor: float) -> list[list[Block]]:
     return [_bicubic(size, factor, image.dtype, image.device) for size in image.shape[-2:]]
 
 
+def _by_channel(function: Callable[[Tensor, float], Tensor], image: Tensor, factor: float) -> Tensor:
+    """So that the copies on the way are of one channel only."""
+    sides = (math.ceil(side * factor - 1e-9) for side in image.shape[2:])
+    output = image.new_empty(*image.shape[:2], *sides, dtype=torch.promote_types(image.dtype, torch.float32))
+    for channel in range(image.shape[1]):
+        output[:, channel] = function(image[:, channel : channel + 1], factor)[:, 0]
+    return output
+
+
 def resize(image: Tensor, factor: float) -> Tensor:
     """Resize the last two axes of a float tensor by `factor`, with no rounding."""
     if torch.compiler.is_exporting():
         return torch.cat([Enlarge(int(factor))(channel) for channel in image.split(1, 1)], 1)
+    if image[0].numel() * max(factor, 1) ** 2 > LARGE_VALUES and image.dim() == 4 and image.shape[1] > 1:
+        return _by_channel(resize, image, factor)
     down, across = _filters(image, factor)
     if factor > 1:  # the cheaper order, and the same result
         return filter_height(filter_width(image, across), down)
@@ -103,6 +116,8 @@ def resize_8bit(image: Tensor, factor: float) -> Tensor:
 
     float32 is exact here at ×2, ×4 and ×8, whose weights are short binary fractions, and ×3 has no ties.
     """
+    if image[0].numel() > LARGE_VALUES and image.dim() == 4 and image.shape[1] > 1:
+        return _by_channel(resize_8bit, image, factor)
     image = image.float()
     down, across = _filters(image, factor)
     return quantise(filter_width(quantise(filter_height(image, down)), across))

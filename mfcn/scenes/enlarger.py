@@ -1,7 +1,7 @@
 """A scene through a model, window by window, with no seams and no change to what is nodata."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -11,10 +11,10 @@ import torch
 from mfcn.engines.memory import peak_bytes
 from mfcn.engines.model import Model
 from mfcn.engines.tiles import Box, Tile, tiles
-from mfcn.imaging.resize import quantise, resize
-from mfcn.imaging.values import fill_gaps, to_dtype
+from mfcn.imaging.resize import resize
+from mfcn.imaging.values import fill_gaps, require_declared_fill, to_dtype
 from mfcn.scenes.scene import Scene
-from mfcn.support.errors import InputError, ModelError
+from mfcn.support.errors import ModelError
 from mfcn.support.threads import map_ahead
 
 WINDOW_BYTES = 500 << 20
@@ -48,36 +48,38 @@ def _step_off(values: np.ndarray, nodata: float, sides: np.ndarray) -> None:
             values[landed] = np.where(towards > nodata, nodata + 1, nodata - 1)
 
 
-class Enlarger:
-    def __init__(self, model: Model, scene: Scene, tile: int | None = None) -> None:
-        if tile is not None and tile < 1:
-            raise InputError(f"A tile of {tile} pixels is impossible.")
-        self.model, self.scene, self.scale = model, scene, model.scale
-        model.expect(math.prod(scene.shape[1:] if scene.is_rgb else scene.shape))
-        multiple = model.contract.size_multiple
-        self.tile = math.ceil((tile or self._largest_tile()) / multiple) * multiple
-        self.margin = model.radius if max(scene.shape[1:]) > self.tile else 0
-        self.stretches = scene.stretches()
+def largest_tile(model: Model, scene: Scene, bands: int) -> int:
+    """The side of the windows in which `scene` fits memory, for an output of so many `bands`."""
+    if max(scene.shape[1:]) <= 4 * TILE_STEP:
+        return 4 * TILE_STEP
+    if model.runs_in_strips:
+        per_pixel = 48.0 * model.scale**2  # a few float copies of the output
+    elif not model.engine.is_torch:  # its memory cannot be seen
+        per_pixel = 1024 * model.scale**2
+    else:
+        probe = torch.zeros(1, 3, PROBE, PROBE, device=model.runtime.device)
+        per_pixel = peak_bytes(lambda: model.enlarge_rgb(probe), model.runtime.device) / PROBE**2
+    per_pixel += model.scale**2 * (4 * bands * scene.dtype.itemsize + (0 if scene.is_rgb else 24))
+    side = min(math.isqrt(int(WINDOW_BYTES / per_pixel)), model.tile or 1024) - 2 * model.radius
+    side = min(side, max(MARGINS_PER_TILE * model.radius, 4 * TILE_STEP))
+    return max(side // TILE_STEP * TILE_STEP, TILE_STEP)
 
-    def _largest_tile(self) -> int:
-        model, (bands, height, width) = self.model, self.scene.shape
-        if max(height, width) <= 2 * TILE_STEP:
-            return 2 * TILE_STEP
-        if model.runs_in_strips:
-            per_pixel = 48.0 * self.scale**2  # a few float copies of the output
-        elif not model.engine.is_torch:  # its memory cannot be seen
-            per_pixel = 1024 * self.scale**2
-        else:
-            probe = torch.zeros(1, 3, PROBE, PROBE, device=model.runtime.device)
-            per_pixel = peak_bytes(lambda: model.enlarge_rgb(probe), model.runtime.device) / PROBE**2
-        per_pixel += self.scale**2 * (4 * bands * self.scene.dtype.itemsize + (0 if self.scene.is_rgb else 24))
-        side = min(math.isqrt(int(WINDOW_BYTES / per_pixel)), model.tile or 1024) - 2 * model.radius
-        side = min(side, max(MARGINS_PER_TILE * model.radius, 4 * TILE_STEP))
-        return max(side // TILE_STEP * TILE_STEP, TILE_STEP)
+
+class Enlarger:
+    """`scene` through `model`, in windows of `tile` pixels a side."""
+
+    def __init__(self, model: Model, scene: Scene, tile: int) -> None:
+        self.model, self.scene, self.scale, self.tile = model, scene, model.scale, tile
+        self.margin = model.radius if max(scene.shape[1:]) > tile else 0
+        self.stretches = scene.stretches
+        bits = scene.description.bits if scene.description else 0
+        self.highest = 2 ** (bits - (scene.dtype.kind == "i")) - 1 if bits else math.inf
 
     def _read(self, tile: Tile) -> Window:
         _, height, width = self.scene.shape
         pixels, valid = self.scene.read(tile.outer)
+        for index in range(len(pixels)) if self.margin and self.scene.dtype != np.uint8 else ():
+            require_declared_fill(pixels[index][valid[index]], index + 1)  # the survey saw only a sample
         inner = (slice(None), *tile.kept())
         filled: np.ndarray | None = pixels
         if not valid[inner].any():
@@ -89,13 +91,14 @@ class Enlarger:
         mask = self.scene.read_mask(tile.inner) if self.scene.read_mask else None
         return Window(tile, filled, pixels[inner], valid[inner], mask)
 
+    @torch.inference_mode()
     def _bands(self, window: Window, filled: np.ndarray) -> Iterator[np.ndarray]:
         scene, inner = self.scene, window.tile.kept(self.scale)
         if scene.is_rgb:
             low = torch.from_numpy(np.array(filled[:3]))[None].to(self.model.runtime.device)
             rgb = self.model.enlarge_rgb(low)[0, :, *inner]
             _require_finite(bool(rgb.sum().isfinite()), window.tile.inner)
-            yield from quantise(rgb).byte().cpu().numpy()
+            yield from rgb.add_(0.5).clamp_(0, min(self.highest, 255)).byte().cpu().numpy()
         for index in range(3 if scene.is_rgb else 0, len(filled)):
             if index == scene.alpha:
                 smooth = resize(torch.from_numpy(filled[index].astype(np.float64)), self.scale).numpy()
@@ -103,7 +106,9 @@ class Enlarger:
             else:
                 values = self.model.enlarge_band(filled[index], self.stretches[index])[inner]
                 _require_finite(bool(np.isfinite(values).all()), window.tile.inner)
-            yield to_dtype(values, scene.dtype)
+            # A file that breaks its own stated depth is not held to it.
+            is_bounded = self.highest < math.inf and filled[index].max() <= self.highest
+            yield to_dtype(np.minimum(values, self.highest) if is_bounded else values, scene.dtype)
 
     def _enlarge(self, window: Window) -> np.ndarray:
         if window.filled is None:
@@ -117,19 +122,15 @@ class Enlarger:
                 np.copyto(band, repeated(stored, self.scale), where=repeated(~valid, self.scale))
         return output
 
-    def __iter__(self) -> Generator[tuple[Window, np.ndarray], None, None]:
-        """Each window with its enlargement. The next is read meanwhile."""
-        with closing(map_ahead(self._read, tiles(*self.scene.shape[1:], self.tile, self.margin), ahead=1)) as windows:
+    def windows(self, area: Box, ratio: int) -> Generator[tuple[Window, np.ndarray], None, None]:
+        """Each window that touches `area`, whose grid is `ratio` times as fine, with its enlargement."""
+        every = tiles(*self.scene.shape[1:], self.tile, self.margin)
+        wanted = (tile for tile in every if tile.inner.scaled(ratio).overlap(area))
+        with closing(map_ahead(self._read, wanted, ahead=1)) as windows:  # the next is read meanwhile
             for window in windows:
-                yield window, self._enlarge(window)
-
-    def whole(self, advance: Callable[[int], None] = lambda pixels: None) -> np.ndarray:
-        bands, height, width = self.scene.shape
-        output = np.empty((bands, height * self.scale, width * self.scale), self.scene.dtype)
-        for window, pixels in self:
-            output[:, *window.tile.inner.scaled(self.scale).slices] = pixels
-            advance(window.tile.inner.area)
-        return output
+                with self.model.engine.running():
+                    pixels = self._enlarge(window)
+                yield window, pixels
 
 
 def _require_finite(is_finite: bool, corner: Box) -> None:

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mfcn.imaging.pictures import TIFF_SUFFIXES, find_images
+from mfcn.imaging.formats import SIDECAR_SUFFIXES, TIFF_SUFFIXES, is_raster
+from mfcn.imaging.pictures import find_files
 from mfcn.imaging.rasters import open_raster
 from mfcn.models.card import Signature, behave_alike
-from mfcn.scenes.upscaler import Upscaler, needs_geotiff
+from mfcn.scenes.upscaler import Upscaler, output_name
 from mfcn.support.errors import InputError, ModelError, describe, listing
 from mfcn.support.files import digest, digest_files
 from mfcn.support.ownership import JOURNAL, exclusive, exclusive_folder, journal_name, read_journal
@@ -76,23 +77,30 @@ class _Journal:
         self._append(journal_name(self.folder, job.target), self._entry(job, state))
 
 
-def _plan(source: Path, target: Path, cog: bool) -> list[FileJob]:
-    if source.is_relative_to(target):
-        raise InputError(f"The output folder {target} is or holds the input folder; name another.")
-    if target.is_file():
-        raise InputError(f"{target} is a file, and the input is a folder.")
+def plan_jobs(sources: dict[Path, Path], cog: bool) -> list[FileJob]:
+    """A job for each file of `sources`, which says into which folder its output goes."""
     jobs: dict[Path, FileJob] = {}
-    for path in (path for path in find_images(source) if not path.is_relative_to(target)):
-        output = target / path.relative_to(source)
+    for path in sorted(sources, key=lambda path: path.suffix.lower() not in TIFF_SUFFIXES):  # a TIFF keeps its name
+        output = sources[path] / path.name
         with suppress(InputError):  # a broken file is reported in its turn
-            if path.suffix.lower() not in TIFF_SUFFIXES and (cog or needs_geotiff(path)):
-                output = output.with_suffix(".tif")
+            output = sources[path] / output_name(path, cog)
+        if output in jobs and output.name != path.name:
+            output = output.with_name(f"{path.name}.tif")
         if output in jobs or (output.exists() and output.samefile(path)):
             raise InputError(f"{path} would be written to {output}, which is an input or another file's output.")
         jobs[output] = FileJob(path, output, cog)
-    if not jobs:
-        raise InputError(f"{source} has no images (PNG, JPEG, WebP, BMP or TIFF).")
-    return list(jobs.values())
+    return sorted(jobs.values(), key=lambda job: job.source)
+
+
+def _plan(source: Path, target: Path, cog: bool) -> list[FileJob]:
+    if source.is_relative_to(target):
+        raise InputError(f"The output folder {target} is or holds the input folder; name another.")
+    files = [path for path in find_files(source) if not path.is_relative_to(target)]
+    if others := [path.name for path in files if not is_raster(path) and path.suffix.lower() not in SIDECAR_SUFFIXES]:
+        notice(f"Passed over, as not in a format that is read: {listing(others, 20)}.")
+    if not (folders := {path: target / path.parent.relative_to(source) for path in files if is_raster(path)}):
+        raise InputError(f"{source} has no images.")
+    return plan_jobs(folders, cog)
 
 
 def upscale_folder(

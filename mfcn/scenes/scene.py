@@ -1,22 +1,19 @@
 """What the enlarger needs to know of an image, in memory or on disk."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
-from mfcn.engines.tiles import Box, tiles
+from mfcn.engines.tiles import Box
 from mfcn.imaging import rasters
 from mfcn.imaging.pictures import Picture
-from mfcn.imaging.values import Stretch, require_declared_fill
-from mfcn.scenes.description import Description
-
-SURVEY_TILE = 512
-SURVEY_VALUES = 1 << 22  # over all bands
-RED_GREEN_BLUE = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+from mfcn.imaging.values import Stretch
+from mfcn.scenes.description import RED_GREEN_BLUE, Description
+from mfcn.scenes.survey import all_windows, fit_stretches, survey_windows
 
 
 def as_window(box: Box) -> Window:
@@ -40,7 +37,8 @@ class Scene:
 
         def read(box: Box) -> tuple[np.ndarray, np.ndarray]:
             part = pixels[:, *box.slices]
-            return part, np.isfinite(part) & (True if nodata is None else part != nodata)
+            valid = np.isfinite(part) & (True if nodata is None else part != nodata)
+            return part, valid if picture.valid is None else valid & picture.valid[:, *box.slices]
 
         alpha = None if picture.alpha is None else len(picture.pixels)
         is_rgb = pixels.dtype == np.uint8 and len(picture.pixels) == 3
@@ -66,18 +64,17 @@ class Scene:
             valid &= pixels[self.alpha] > 0
         return pixels, valid
 
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, *self.shape[1:])
+
+    @functools.cached_property
     def stretches(self) -> list[Stretch]:
-        """One for each band, from valid pixels spread over the whole scene."""
+        """One for each band. It depends on the scene alone, and not on which part of it is enlarged."""
         bands, height, width = self.shape
         if self.dtype == np.uint8:
             return [Stretch.fit(np.empty(0, np.uint8))] * bands
-        stride = bands * height * width // SURVEY_VALUES | 1  # odd, so that it does not follow columns
-        samples: list[list[np.ndarray]] = [[] for _ in range(bands)]
-        for tile in tiles(height, width, SURVEY_TILE):
-            for found, band, valid in zip(samples, *self.read(tile.inner), strict=True):
-                if (values := band[valid]).size:
-                    found += [values[::stride].copy(), np.array([values.min(), values.max()])]
-        surveyed = [np.concatenate(found or [np.empty(0)]) for found in samples]
-        for number, values in enumerate(surveyed, 1):
-            require_declared_fill(values, number)
-        return [Stretch.fit(values) for values in surveyed]
+        found = fit_stretches(map(self.read, survey_windows(height, width)))
+        if not all(found):  # the data lies between the windows, if there is any
+            found = fit_stretches(map(self.read, all_windows(height, width)))
+        return [stretch or Stretch(0, 0) for stretch in found]

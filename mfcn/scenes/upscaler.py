@@ -1,88 +1,104 @@
 """Enlarging an array or a file."""
 
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
-from numpy.typing import ArrayLike
 
+from mfcn import __version__
 from mfcn.engines.model import Model
 from mfcn.imaging import rasters
-from mfcn.imaging.pictures import SUFFIXES, TIFF_SUFFIXES, Picture, read_picture, write_picture
-from mfcn.scenes.enlarger import Enlarger
+from mfcn.imaging.formats import TIFF_SUFFIXES, WRITTEN_SUFFIXES
+from mfcn.imaging.repeats import repeated_pixels
+from mfcn.scenes.arrays import Arrays, enlarge_labelled, find_band_axis, is_lazy
+from mfcn.scenes.enlargement import Bounds, Enlargement
 from mfcn.scenes.geotiff import GDAL_CACHE_BYTES, write_geotiff
-from mfcn.scenes.scene import Scene
+from mfcn.scenes.opening import open_scene
+from mfcn.scenes.plain import write_plain
 from mfcn.support.errors import InputError, unknown
-from mfcn.support.progress import progress_bar
+from mfcn.support.progress import notice, progress_bar
 
-MAX_WHOLE_PIXELS = 150_000_000  # of an output that must be held in memory to be encoded
-LONGEST_SIDE = {"WEBP": 16_383, "JPEG": 65_500}
-
-
-def needs_geotiff(source: Path) -> bool:
-    """Whether a picture has a world file or the like."""
-    with rasters.open_raster(source) as raster:
-        return rasters.is_georeferenced(raster)
+ModelAt = Callable[[int], tuple[Model, str]]  # for a factor: the model, and the names of it and of its weights
 
 
-def _require_format_holds(picture: Picture, scale: int, source: Path, target: Path) -> None:
-    driver = rasters.DRIVERS.get(target.suffix.lower(), "TIFF")
-    bands, height, width = picture.pixels.shape
-    fits_png = driver == "PNG" and picture.pixels.dtype == np.uint16 and bands in (1, 3)
-    losses = {
-        f"{bands} bands of {picture.pixels.dtype}": not (picture.is_8bit_colour or fits_png or driver == "TIFF"),
-        "transparency": picture.alpha is not None and driver in ("JPEG", "BMP"),
-        "nodata": picture.valid is not None,
-        f"{width * scale}×{height * scale} pixels": height * width * scale**2 > MAX_WHOLE_PIXELS
-        or max(height, width) * scale > LONGEST_SIDE.get(driver, MAX_WHOLE_PIXELS),
-    }
-    if lost := [what for what, is_lost in losses.items() if is_lost]:
-        raise InputError(f"{target.name} cannot hold what {source.name} needs: {', '.join(lost)}. Write a .tif.")
+def output_name(source: Path, cog: bool) -> str:
+    """The name that keeps the format of `source` where that can be written and holds its place; else a TIFF's."""
+    if (suffix := source.suffix.lower()) in TIFF_SUFFIXES:
+        return source.name
+    if suffix in WRITTEN_SUFFIXES and not cog:
+        with rasters.open_raster(source) as raster:
+            if not rasters.is_georeferenced(raster):
+                return source.name
+    return f"{source.stem}.tif"
 
 
 class Upscaler:
-    """A model at one scale. Call it on an H×W or H×W×C array of any numeric type."""
+    """A model at one `scale`, in windows of `tile` pixels a side. Call it on an array."""
 
-    def __init__(self, model: Model, tile: int | None = None) -> None:
-        self.model, self.tile, self.scale = model, tile, model.scale
+    def __init__(self, model_at: ModelAt, scale: int, tile: int | None = None) -> None:
+        self._model_at, self.scale, self.tile = functools.cache(model_at), scale, tile
+        self.model = self._model_at(scale)[0]
 
-    def __call__(self, image: ArrayLike, nodata: float | None = None) -> np.ndarray:
-        array = np.asarray(image)
-        if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
-            raise InputError(f"Expected an H×W or H×W×C array of numbers, not {array.dtype} of shape {array.shape}.")
-        if array.ndim == 3 and array.shape[0] <= 4 < min(array.shape[1:]) and array.shape[2] > 16:
-            raise InputError(f"An array of shape {array.shape} looks like C×H×W; pass it as H×W×C.")
-        scene = Scene.of_picture(Picture(np.atleast_3d(array).transpose(2, 0, 1)), nodata)
-        output = Enlarger(self.model, scene, self.tile).whole().transpose(1, 2, 0)
-        return np.ascontiguousarray(output if array.ndim == 3 else output[..., 0])
+    def _provenance(self, ratios: Sequence[int] = (1,)) -> str:
+        factors = sorted({self.scale * ratio for ratio in ratios})
+        uses = "; ".join(f"scale {factor}, {self._model_at(factor)[1]}" for factor in factors)
+        return f"Enlarged by mfcn-bench {__version__}: {uses}"
 
-    def _picture(self, source: Path, target: Path, quiet: bool) -> None:
-        picture = read_picture(source)
-        _require_format_holds(picture, self.scale, source, target)
-        with progress_bar(source.name, picture.pixels[0].size, hidden=quiet) as bar:
-            pixels = Enlarger(self.model, Scene.of_picture(picture), self.tile).whole(bar.advance)
-        bands = len(picture.pixels)
-        alpha = None if picture.alpha is None else pixels[bands]
-        write_picture(target, Picture(pixels[:bands], None, alpha, picture.metadata))
+    def __call__(self, image: Any, nodata: float | None = None, *, band_axis: int | None = None) -> Any:
+        """The enlargement of `image`, in the same form and data type.
 
-    def file(self, source: Path, target: Path, *, cog: bool = False, quiet: bool = False) -> None:
-        """Write `target`, in the format that its extension names."""
-        suffix = target.suffix.lower()
-        if suffix not in SUFFIXES:
-            raise unknown("output extension", suffix, sorted(SUFFIXES))
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), rasters.open_raster(source) as raster:
-            rasters.refuse_categories(raster)
-            is_placed = rasters.is_georeferenced(raster)
-            if (is_placed or cog) and suffix not in TIFF_SUFFIXES:
-                reason = f"{source.name} is georeferenced" if is_placed else "--cog makes a GeoTIFF"
-                raise InputError(f"{reason}, which {target.name} cannot be. Write a .tif.")
-            is_large = raster.width * raster.height * self.scale**2 > MAX_WHOLE_PIXELS
-            is_upright = raster.tags().get("EXIF_Orientation", "1") == "1"
-            streams = is_placed or (is_upright and (cog or is_large or raster.driver == "GTiff"))
-            if suffix in TIFF_SUFFIXES and streams and not rasters.has_palette(raster):
-                with progress_bar(source.name, raster.width * raster.height, hidden=quiet) as bar:
-                    enlarger = Enlarger(self.model, Scene.of_raster(raster), self.tile)
-                    return write_geotiff(enlarger, target, cog, bar.advance)
-        if cog:
-            raise InputError(f"{source.name} is a palette or rotated picture; enlarge it without --cog.")
-        self._picture(source, target, quiet)
+        Args:
+            image: A NumPy, masked or dask array of two or three axes, or an xarray DataArray or Dataset.
+            nodata: The value that marks gaps. By default an xarray's own.
+            band_axis: 0 or -1, where the shape does not tell.
+        """
+        arrays = functools.partial(Arrays, self.model, self.tile)
+        if type(image).__module__.startswith("xarray."):
+            return enlarge_labelled(image, arrays, nodata, self._provenance())
+        array = image if is_lazy(image) or np.ma.isMaskedArray(image) else np.asarray(image)
+        if array.ndim not in (2, 3) or band_axis not in (None, 0, 2, -1):
+            raise InputError(f"Expected an H×W, H×W×C or C×H×W array, not one of shape {array.shape}.")
+        if array.ndim == 2:
+            return arrays(nodata)(array[None])[0]
+        if (find_band_axis(array.shape) if band_axis is None else band_axis) == 0:
+            return arrays(nodata)(array)
+        return arrays(nodata)(array.transpose(2, 0, 1)).transpose(1, 2, 0).copy()
+
+    def _for_stack(self, factor: int) -> Model:
+        try:
+            return self._model_at(factor)[0]
+        except InputError as error:
+            ratio = factor // self.scale
+            raise InputError(f"A band {ratio} times as coarse needs ×{factor}: {error} Leave that band out.") from error
+
+    def file(
+        self,
+        source: Path | Sequence[Path],
+        target: Path,
+        *,
+        cog: bool = False,
+        bounds: Bounds | None = None,
+        quiet: bool = False,
+    ) -> None:
+        """Write `target`, in the format that its extension names. Several files as `source` become its bands."""
+        if (suffix := target.suffix.lower()) not in WRITTEN_SUFFIXES:
+            raise unknown("output extension", suffix, sorted(WRITTEN_SUFFIXES))
+        if cog and suffix not in TIFF_SUFFIXES:
+            raise InputError(f"--cog makes a GeoTIFF, which {target.name} cannot be. Write a .tif.")
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, **rasters.OFFLINE), ExitStack() as files:
+            paths = [source] if isinstance(source, Path) else source
+            scenes = {str(path): files.enter_context(open_scene(path)) for path in paths}
+            enlargement = Enlargement(scenes, self._for_stack, self.scale, self.tile, bounds)
+            for (name, scene), ratio in zip(scenes.items(), enlargement.ratios, strict=True):
+                if self.model.parameters and (advice := repeated_pixels(scene.read(enlargement.sample(ratio))[0])):
+                    notice(f"Note: {name}: {advice}")
+            provenance, (_, height, width) = self._provenance(enlargement.ratios), enlargement.shape
+            with progress_bar(target.name, height * width, hidden=quiet) as bar:
+                if suffix in TIFF_SUFFIXES:
+                    write_geotiff(enlargement, target, provenance, cog, bar.advance)
+                else:
+                    write_plain(enlargement, target, provenance, bar.advance)

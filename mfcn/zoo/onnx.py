@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mfcn.engines.registry import Engine
 from mfcn.support.errors import InputError, needs_extra
 
-PROBE = 48
+PROBE = 64  # a multiple of every usual stride
 
 
 class OnnxNetwork(nn.Module):
@@ -23,6 +23,7 @@ class OnnxNetwork(nn.Module):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # torch needs the cores next
+        options.log_severity_level = 4  # its errors are raised, and need not be logged too
         self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self.own_engine = Engine(f"onnxruntime {onnxruntime.__version__}", is_torch=False)
         first, *others = self.session.get_inputs()

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mfcn.models.checkpoints import read_weights
@@ -28,4 +29,8 @@ class SpandrelNetwork(nn.Module):
         self.takes_luma = self.descriptor.input_channels == 1
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.descriptor(x)
+        """As the descriptor's own call, but for its clamp to [0, 1], which would cut off a band's brightest values."""
+        height, width = x.shape[2:]
+        right, below = self.descriptor.size_requirements.get_padding(width, height)
+        padded = F.pad(x, (0, right, 0, below), "reflect" if right < width and below < height else "replicate")
+        return self.descriptor._call_fn(self.network, padded)[..., : height * self.scale, : width * self.scale]
