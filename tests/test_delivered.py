@@ -63,6 +63,13 @@ def test_a_vrt_reads_local_rasters_only_and_runs_no_code(server, make, reason):
         mfcn.upscale(make(server), "out.tif", "bicubic")
 
 
+def test_the_source_of_a_vrt_is_never_overwritten():
+    save_raster("a.tif", DEEP[:1])
+    with pytest.raises(mfcn.InputError, match="never overwritten"):
+        mfcn.upscale(vrt("x.vrt", "a.tif"), "a.tif", "bicubic", overwrite=True)
+    assert np.array_equal(read_raster("a.tif"), DEEP[:1])
+
+
 def coarse(ratio):
     return UTM | {"transform": UTM["transform"] @ rasterio.Affine.scale(ratio)}
 

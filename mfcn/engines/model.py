@@ -143,7 +143,8 @@ class Model:
         height, width = low.shape[-2:]
         output = low.new_empty(*low.shape[:2], height * self.scale, width * self.scale)
         self.tiled_inexactly = self.contract.receptive_radius is None
-        for tile in tiles(height, width, side, self.radius):
+        is_cramped = self.tiled_inexactly and side < LARGEST_STRIDE  # the usual margin alone would not fit
+        for tile in tiles(height, width, side, side if is_cramped else self.radius):
             enlarged = self._averaged(low[..., *tile.outer.slices])
             output[..., *tile.inner.scaled(self.scale).slices] = enlarged[..., *tile.kept(self.scale)]
         return output

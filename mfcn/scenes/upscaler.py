@@ -92,6 +92,9 @@ class Upscaler:
         with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, **rasters.OFFLINE), ExitStack() as files:
             paths = [source] if isinstance(source, Path) else source
             scenes = {str(path): files.enter_context(open_scene(path)) for path in paths}
+            inputs = [path for scene in scenes.values() if scene.description for path in scene.description.files]
+            if target.resolve() in inputs:  # as the source of a VRT
+                raise InputError(f"{target} is part of the input, which is never overwritten.")
             enlargement = Enlargement(scenes, self._for_stack, self.scale, self.tile, bounds)
             for (name, scene), ratio in zip(scenes.items(), enlargement.ratios, strict=True):
                 if self.model.parameters and (advice := repeated_pixels(scene.read(enlargement.sample(ratio))[0])):
