@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import resource
 import tempfile
 from pathlib import Path
 
@@ -40,7 +39,8 @@ def network_of(name, scale):
 
 
 def peak_megabytes():
-    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    """On Linux. `getrusage` would report the parent's peak, if that was higher."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
 
 
 def basicsr_score(rgb, network, scale):

@@ -1,5 +1,6 @@
 """Ways to enlarge rasters from file to file. Each factory returns the call that is timed."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -93,9 +94,10 @@ def gdalwarp(sources, target, side):
         *[str(2 * side)] * 2,
     ]
     options += [word for each in creation for word in ("-co", each)]
+    own = {"PATH": os.environ["PATH"]}  # rasterio points the environment at its own GDAL
 
     def work():
         for source in sources:
-            subprocess.run(["gdalwarp", *options, source, target], check=True)
+            subprocess.run(["gdalwarp", *options, source, target], check=True, env=own)
 
     return work

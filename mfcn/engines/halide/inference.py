@@ -160,7 +160,7 @@ class Inference(nn.Module):
         sweeps, key = _kept.sweeps, (self, *size)
         sweep = sweeps.pop(key, None)
         while sum(each.maps.bytes for each in sweeps.values()) > KEPT_BYTES:
-            sweeps.popitem(last=False)
+            sweeps.popitem(last=False)[1].calls.clear()  # they refer to their sweep, and would keep it alive
         sweeps[key] = sweep or _Sweep(self, *size)
         return sweeps[key]
 
