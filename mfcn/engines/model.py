@@ -190,8 +190,8 @@ class Model:
     def enlarge_rgb(self, low: Tensor) -> Tensor:
         """N×3×h×w in 0..255, not yet rounded. A luma network enlarges Y, and bicubic the chroma."""
         with self.engine.running():
-            low, encoding = low.float(), self.contract.encoding
-            return encoding.decode(self._within_memory(encoding.encode(low)), low, self.scale)
+            encoding = self.contract.encoding
+            return encoding.decode(self._within_memory(encoding.encode(low.float())), low, self.scale)
 
     def enlarge_band(self, band: np.ndarray, stretch: Stretch) -> np.ndarray:
         """One band of any type, in its own units, as float64."""

@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mfcn.support.allocator import return_freed_memory
+
 LARGE_VALUES = 1 << 23
 BLOCK = 64  # outputs per dense block: keeps the work linear in the image and the products efficient
 
@@ -87,6 +89,7 @@ def _filters(image: Tensor, factor: float) -> list[list[Block]]:
 
 def _by_channel(function: Callable[[Tensor, float], Tensor], image: Tensor, factor: float) -> Tensor:
     """So that the copies on the way are of one channel only."""
+    return_freed_memory()
     sides = (math.ceil(side * factor - 1e-9) for side in image.shape[2:])
     output = image.new_empty(*image.shape[:2], *sides, dtype=torch.promote_types(image.dtype, torch.float32))
     for channel in range(image.shape[1]):

@@ -20,7 +20,7 @@ class Encoding:
 
 
 def _with_bicubic_chroma(output: Tensor, low: Tensor, scale: int) -> Tensor:
-    chroma = add_luma(low, -luma(low))  # luma is taken out while the image is small
+    chroma = add_luma(low, -luma(low.float())).float()  # luma is taken out while the image is small
     return resize(chroma, scale).add_(output, alpha=255 * 255 / LUMA_RANGE)  # `add_luma`, with no large copy
 
 

@@ -19,7 +19,7 @@ from mfcn.support.threads import map_ahead
 
 WINDOW_BYTES = 500 << 20
 TILE_STEP = 64
-MARGINS_PER_TILE = 40  # beyond this, a larger tile saves less overlap than it loses in cache
+MARGINS_PER_TILE = 32  # beyond this, a larger tile saves less overlap than it loses in cache
 PROBE = 32
 
 

@@ -13,3 +13,9 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 40 << 20)  # keeping larger ones would fragment the heap without bound
         libc.mallopt(trim_threshold, 512 << 20)
+
+
+def return_freed_memory() -> None:
+    """Give what glibc has kept back to the system, before a large image needs it in one piece."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
