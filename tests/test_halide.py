@@ -121,6 +121,15 @@ def test_a_users_network_gets_the_engine_where_it_checks_out(tiles, line, engine
     assert psnrs(fast)["net"] == pytest.approx(psnrs(plain)["net"], abs=0.001)
 
 
+@pytest.mark.parametrize(("line", "engine"), [("pass", "halide"), ("z = z.softmax(1)", "eager")])
+def test_by_default_a_users_network_moves_only_in_one_piece(monkeypatch, line, engine):
+    monkeypatch.setattr(promotion, "WORTH_COMPILING", 1)
+    write("net.py", OWN.replace("pass", line))
+    enlarge = mfcn.load("net.py:Net", device="cpu")
+    enlarge(read(TILES / "yell/road.png"))
+    assert enlarge.model.engine.name == engine
+
+
 def test_a_network_whose_trace_has_other_gradients_trains_unfused():
     write("net.py", OWN.replace("pass", "with torch.no_grad(): z = z * 2"))
     assert promotion.Promotion(mfcn.load("net.py:Net").model.network.train(), RUNTIME).attempt(0) is None

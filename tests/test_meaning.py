@@ -8,6 +8,7 @@ import pytest
 import rasterio
 from helpers import TILES, UTM, bench, read, read_raster, save, save_raster, write
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL.PngImagePlugin import PngInfo
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 
@@ -147,6 +148,15 @@ def test_bands_saved_as_pages_are_refused():
     for attempt in (lambda: mfcn.upscale("data/cube.tif", "out.tif"), lambda: bench(datasets="data", models="bicubic")):
         with pytest.raises(mfcn.InputError, match="48 pages"):
             attempt()
+
+
+def test_lab_colours_and_a_swollen_text_chunk_are_refused():
+    Image.new("LAB", (20, 20), (255, 0, 0)).save("lab.tif")
+    (chunks := PngInfo()).add_text("note", "a" * (2 << 20), zip=True)
+    Image.fromarray(AERIAL).save("text.png", pnginfo=chunks)
+    for name, reason in (("lab.tif", "Lab"), ("text.png", "too large")):
+        with pytest.raises(mfcn.InputError, match=reason):
+            mfcn.upscale(name, "out.tif", "bicubic")
 
 
 def test_no_impossible_value_is_made():

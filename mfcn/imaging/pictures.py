@@ -147,7 +147,9 @@ def read_picture(path: Path, window: Window | None = None) -> Picture:
         if window or is_deep_png or not header.startswith(PILLOW_MAGIC):
             return _read_with_gdal(path, window)
         return read_with_pillow(path)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except InputError:
+        raise
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from error
 
 

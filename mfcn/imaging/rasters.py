@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
@@ -32,7 +33,7 @@ warnings.filterwarnings("ignore", category=NodataShadowWarning)
 def naming_damage(path: Path | str) -> Iterator[None]:
     try:
         yield
-    except RasterioError as error:
+    except (RasterioError, CPLE_BaseError) as error:
         raise InputError(f"{path} cannot be read as an image: {error.__cause__ or error}") from error
 
 

@@ -85,7 +85,7 @@ class Description:
         if self.is_white_zero:
             self.bands["colorinterp"] = (ColorInterp.gray, *raster.colorinterp[1:])
         # GDAL converts inks to RGB, and then their profile no longer applies.
-        is_converted = structure[0].get("SOURCE_COLOR_SPACE") in ("CMYK", "YCbCrK", "CIELAB")
+        is_converted = structure[0].get("SOURCE_COLOR_SPACE") in ("CMYK", "YCbCrK")
         self.colour = {} if is_converted else raster.tags(ns="COLOR_PROFILE")
         self.colour.pop("SOURCE_ICC_PROFILE_NAME", None)
         self.is_premultiplied = not is_converted and _has_premultiplied_alpha(raster)

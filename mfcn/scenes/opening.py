@@ -26,15 +26,22 @@ def _as_shown(path: Path, raster: rasters.Raster, is_rotated: bool) -> Scene:
     return scene
 
 
+def _scene_of(path: Path, raster: rasters.Raster) -> Scene:
+    rasters.refuse_categories(raster)
+    if raster.tags(ns="IMAGE_STRUCTURE").get("SOURCE_COLOR_SPACE") == "CIELAB":  # GDAL would turn its white yellow
+        raise InputError(f"{path} is in the colour space Lab. Convert it to RGB first.")
+    is_placed = rasters.is_georeferenced(raster)
+    is_rotated = not is_placed and header_of(path)[0] != 1
+    is_plain = raster.driver in PILLOW_DRIVERS and raster.dtypes[0] == "uint8" and not is_placed
+    if is_rotated or rasters.has_palette(raster) or (is_plain and raster.width * raster.height <= MAX_PIXELS):
+        return _as_shown(path, raster, is_rotated)
+    return Scene.of_raster(raster)
+
+
 @contextmanager
 def open_scene(path: Path) -> Iterator[Scene]:
     """The image in `path` with its description. It streams, unless it is a plain picture."""
     with rasters.open_raster(path) as raster:
-        rasters.refuse_categories(raster)
-        is_placed = rasters.is_georeferenced(raster)
-        is_rotated = not is_placed and header_of(path)[0] != 1
-        is_plain = raster.driver in PILLOW_DRIVERS and raster.dtypes[0] == "uint8" and not is_placed
-        if is_rotated or rasters.has_palette(raster) or (is_plain and raster.width * raster.height <= MAX_PIXELS):
-            yield _as_shown(path, raster, is_rotated)
-        else:
-            yield Scene.of_raster(raster)
+        with rasters.naming_damage(path):
+            scene = _scene_of(path, raster)
+        yield scene
