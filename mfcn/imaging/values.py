@@ -91,6 +91,11 @@ def find_peak(bands: Iterable[np.ndarray]) -> float:
     return (top or 1.0) if is_float else 2.0 ** max(int(top).bit_length(), 8) - 1
 
 
+def repeated(pixels: np.ndarray, scale: int) -> np.ndarray:
+    """Each pixel as a block of `scale` × `scale`."""
+    return pixels.repeat(scale, -1).repeat(scale, -2)
+
+
 def keep_sign(enlarged: np.ndarray, band: np.ndarray) -> np.ndarray:
     """`enlarged`, with no negative value where `band` has none nearby. Ringing would otherwise invent them."""
     if band.min() >= 0:
@@ -99,7 +104,7 @@ def keep_sign(enlarged: np.ndarray, band: np.ndarray) -> np.ndarray:
 
     scale = len(enlarged) // len(band)
     is_positive = minimum_filter(band >= 0, 5)
-    return np.maximum(enlarged, 0, out=enlarged, where=is_positive.repeat(scale, 0).repeat(scale, 1))
+    return np.maximum(enlarged, 0, out=enlarged, where=repeated(is_positive, scale))
 
 
 def to_dtype(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -9,9 +9,9 @@ import numpy as np
 from mfcn.engines.model import Model
 from mfcn.engines.tiles import Tile, tiles
 from mfcn.imaging.pictures import Picture
+from mfcn.imaging.values import repeated
 from mfcn.scenes.description import PROVENANCE
 from mfcn.scenes.enlargement import Enlargement
-from mfcn.scenes.enlarger import repeated
 from mfcn.scenes.scene import Scene
 from mfcn.scenes.survey import fit_stretches, survey_windows
 from mfcn.support.errors import InputError, needs_extra

@@ -10,7 +10,8 @@ import numpy as np
 
 from mfcn.engines.model import Model
 from mfcn.engines.tiles import Box
-from mfcn.scenes.enlarger import Enlarger, largest_tile, repeated
+from mfcn.imaging.values import repeated
+from mfcn.scenes.enlarger import Enlarger, largest_tile
 from mfcn.scenes.scene import Scene
 from mfcn.support.errors import InputError
 
@@ -34,7 +35,7 @@ def _area(scene: Scene, bounds: Bounds) -> Box:
     columns, rows = zip(*(~transform @ (x, y) for x in bounds[::2] for y in bounds[1::2]), strict=True)
     first = (math.floor(min(edges) + ON_AN_EDGE) for edges in (rows, columns))
     last = (math.ceil(max(edges) - ON_AN_EDGE) for edges in (rows, columns))
-    if area := Box(*first, *last).overlap(Box(0, 0, height, width)):
+    if area := Box(*first, *last).overlap(scene.box):
         return area
     (left, top), (right, bottom) = transform @ (0, 0), transform @ (width, height)
     raise InputError(
@@ -89,7 +90,7 @@ class Enlargement:
             described = {name: scene.description for name, scene in scenes.items() if scene.description}
             shape, description = (bands, *finest.shape[1:]), finest.description.stacked(described)
             self.scene = replace(finest, shape=shape, is_rgb=False, description=description)
-        self.area = Box(0, 0, *finest.shape[1:]) if bounds is None else _area(finest, bounds)
+        self.area = finest.box if bounds is None else _area(finest, bounds)
         parts = [
             (model_at(scale * ratio), scene, ratio) for scene, ratio in zip(scenes.values(), self.ratios, strict=True)
         ]

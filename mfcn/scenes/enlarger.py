@@ -12,7 +12,7 @@ from mfcn.engines.memory import peak_bytes
 from mfcn.engines.model import Model
 from mfcn.engines.tiles import Box, Tile, tiles
 from mfcn.imaging.resize import resize
-from mfcn.imaging.values import fill_gaps, require_declared_fill, to_dtype
+from mfcn.imaging.values import fill_gaps, repeated, require_declared_fill, to_dtype
 from mfcn.scenes.scene import Scene
 from mfcn.support.errors import ModelError
 from mfcn.support.threads import map_ahead
@@ -30,10 +30,6 @@ class Window:
     pixels: np.ndarray  # without the margin, as stored
     valid: np.ndarray
     mask: np.ndarray | None  # the raster's own
-
-
-def repeated(pixels: np.ndarray, scale: int) -> np.ndarray:
-    return pixels.repeat(scale, -1).repeat(scale, -2)
 
 
 def _step_off(values: np.ndarray, nodata: float, sides: np.ndarray) -> None:
