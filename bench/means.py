@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mfcn.bench.metrics import METRICS, without_band
+from mfcn.bench.metrics import METRICS
 from mfcn.bench.results import Case, Condition, Run
 
 BLANK, COPY, INFINITE = "blank", "a copy of another image", "scored as infinite for some model"
@@ -52,7 +52,7 @@ class Means:
         """The places that count. One band's or an added `metric` may lose more, where it is infinite."""
         if (condition, metric) not in self._counted:
             counts = self._unmarked(condition, list(self.left_out(condition)))
-            known = METRICS.get(metric) if metric == without_band(metric) else None
+            known = METRICS.get(metric)
             if not (known and known.is_default_under(self.run.protocol.name)):
                 counts &= ~_infinite_for_some(self._columns(condition, metric), counts)
             self._counted[condition, metric] = np.flatnonzero(counts)

@@ -17,6 +17,7 @@ from mfcn.support.settings import explain
 
 FORMAT = 2
 PAIRS = "pairs"  # in place of a degradation, where the inputs are real
+UNNAMED_DEGRADATIONS = ("bicubic", PAIRS)  # names of cases, tables and files leave these out
 SCORE_COLUMNS = ("dataset", "scale", "model", "image", "class", "psnr", "ssim")  # the first of `scores.csv`
 RESULTS_FILE = "results.json"
 PICTURES_FOLDER = "pictures"
@@ -144,7 +145,7 @@ class Case(Record):
 
     @property
     def name(self) -> str:
-        under = "" if self.degradation in ("bicubic", PAIRS) else f" under {self.degradation}"
+        under = "" if self.degradation in UNNAMED_DEGRADATIONS else f" under {self.degradation}"
         return f"{self.dataset} ×{self.scale} {self.model}{under}"
 
     @property

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from mfcn.bench.results import PAIRS, PICTURES_FOLDER, Run, results_path
+from mfcn.bench.results import PICTURES_FOLDER, UNNAMED_DEGRADATIONS, Run, results_path
 from mfcn.reports.collection import Tables, score_rows
 from mfcn.reports.figures.crops import draw_crops
 from mfcn.reports.figures.drawing import COLUMN_INCHES, PAGE_INCHES, Drawing, to_pdf, to_png
@@ -43,7 +43,7 @@ def _exhibits(run: Run, pictures: Path) -> dict[str, Exhibit]:
     exhibits = {}
     for exhibit in map_ahead(lambda figure: exhibit_of(run, figure, pictures), run.figures, ahead=8, threads=2):
         figure = exhibit.figure
-        under = "" if figure.degradation in ("bicubic", PAIRS) else figure.degradation
+        under = "" if figure.degradation in UNNAMED_DEGRADATIONS else figure.degradation
         stem = re.sub("[^a-z0-9]+", "-", f"{figure.title[-60:]} x{figure.scale} {under}".lower()).strip("-")
         while stem in exhibits:
             stem += "-again"

@@ -32,12 +32,18 @@ def choose_figures(dataset: Dataset, scales: list[int]) -> list[FigureSpec]:
     return [FigureSpec(image=ranked[index % len(ranked)][1], scale=scale) for index, scale in enumerate(scales)]
 
 
+def strongest_box(values: np.ndarray, width: int, height: int) -> Rectangle:
+    """The box of that size in which `values` have the highest mean. They are overwritten, as they may be large."""
+    means = uniform_filter(values, (height, width), output=values)[height // 2 :, width // 2 :]
+    inside = means[: len(values) - height + 1, : values.shape[1] - width + 1]
+    top, left = np.unravel_index(inside.argmax(), inside.shape)
+    return int(left), int(top), width, height
+
+
 def choose_box(picture: Picture, size: tuple[int, int], side: int = BOX_SIDE, margin: int = 8) -> Rectangle:
     """The margin keeps the box clear of the border that scoring crops and shaves."""
     energy = _edges(picture)[margin:-margin, margin:-margin]
     if min(energy.shape) < side:
         return 0, 0, min(side, size[0]), min(side, size[1])
-    means = uniform_filter(energy, side, output=energy)
-    totals = means[side // 2 :, side // 2 :][: len(energy) - side + 1, : energy.shape[1] - side + 1]
-    top, left = np.unravel_index(totals.argmax(), totals.shape)
-    return int(left) + margin, int(top) + margin, side, side
+    left, top, *_ = strongest_box(energy, side, side)
+    return left + margin, top + margin, side, side

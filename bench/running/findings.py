@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
-from scipy.ndimage import uniform_filter
 
 from mfcn.bench.extremes import losses_and_wins, worst_harm
 from mfcn.bench.means import Means
 from mfcn.bench.results import Case, Condition, Finding, Rectangle, Run
+from mfcn.bench.running.crops import strongest_box
 
 MOST_IMAGES = 72  # keeps the report small
 SCORED_FOR_EACH = 8  # images, so that making these pictures again takes a small share of a run
@@ -46,7 +46,4 @@ def telling_box(truth: np.ndarray, worse: np.ndarray, better: np.ndarray) -> Rec
     """The square in which the error of `worse` most exceeds that of `better`. All are bands × height × width."""
     excess = (np.square(worse - truth.astype(np.float32)) - np.square(better - truth.astype(np.float32))).sum(0)
     height, width = (min(side, SIDE) for side in excess.shape)
-    sums = uniform_filter(excess, (height, width))[height // 2 :, width // 2 :]
-    sums = sums[: len(excess) - height + 1, : excess.shape[1] - width + 1]
-    top, left = np.unravel_index(sums.argmax(), sums.shape)
-    return int(left), int(top), width, height
+    return strongest_box(excess, width, height)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from glob import escape
 
-from mfcn.bench.results import PAIRS
+from mfcn.bench.results import UNNAMED_DEGRADATIONS
 from mfcn.data.dataset import Dataset
 from mfcn.data.names import Pairing, scale_folders, scale_in_path
 from mfcn.support.errors import InputError
@@ -13,7 +13,7 @@ from mfcn.zoo.spec import ModelSpec
 
 def exported_name(label: str, degradation: str) -> str:
     """The folder that holds a data set's images under one degradation, such as `tiles` or `tiles@box`."""
-    return file_name(label if degradation in ("bicubic", PAIRS) else f"{label}@{degradation}")
+    return file_name(label if degradation in UNNAMED_DEGRADATIONS else f"{label}@{degradation}")
 
 
 def find_outputs(

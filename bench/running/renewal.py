@@ -72,9 +72,9 @@ def _without_what_moved(board: Board) -> Board:
     return Board(pixels=board.pixels, run=board.run.model_copy(update={"cases": kept}))
 
 
-def renew(work: Path, folder: Path = FOLDER, protocols: Sequence[str] = tuple(BOARDS)) -> None:
+def renew(work: Path, folder: Path = FOLDER) -> None:
     """Bring the boards in `folder` up to date. Runs go into `work`, where they continue if they are interrupted."""
-    for protocol in protocols:
+    for protocol in BOARDS:
         board = read_board(PROTOCOLS[protocol].record(), folder)
         experiment = plan_experiment(
             leaderboard=True, protocol=protocol, timing=False, out=work / protocol, overwrite=True

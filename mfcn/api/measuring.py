@@ -11,6 +11,7 @@ import numpy as np
 from mfcn.api import Place
 from mfcn.bench.experiment import plan_experiment
 from mfcn.bench.folder import holding_run_folder, require_all_included
+from mfcn.bench.means import Means
 from mfcn.bench.merge import merge_runs
 from mfcn.bench.results import Run, read_run, results_path
 from mfcn.bench.statistics import Statistics, default_baseline
@@ -58,7 +59,7 @@ class Results:
     @property
     def summary(self) -> "DataFrame":
         """One row for each case: its means and cost."""
-        means = self._tables.statistics.means
+        means = Means(self.run)
         return _frame(
             {
                 **case.model_dump(include={"dataset", "scale", "model", "status"}),

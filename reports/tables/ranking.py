@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mfcn.bench.extremes import HARM_DB, bicubic_case
+from mfcn.bench.extremes import HARM_DB, bicubic_case, worst_harm
 from mfcn.bench.results import Case, Condition, Run, Timing
 from mfcn.bench.statistics import Statistics
 from mfcn.reports.tables.breakdown import classes
@@ -85,15 +85,14 @@ def _below_bicubic(statistics: Statistics, standing: Standing) -> Cell:
         for label in (label for label, each in gains.items() if label not in overall and each[places].mean() < 0):
             by_class[name].append(label)
     parts = [f"{_titles(run, overall)} overall"] if overall else []
-    parts += [listing([f"{_titles(run, labels)} on class {name}" for name, labels in by_class.items()], 2)] * bool(
-        by_class
-    )
-    worst = min(gains, key=lambda label: gains[label].min())
-    if (loss := float(gains[worst].min())) >= -HARM_DB:
+    if by_class:
+        parts.append(listing([f"{_titles(run, labels)} on class {name}" for name, labels in by_class.items()], 2))
+    cases = [case for case in standing.cases if case.model in gains]
+    if (harm := next(worst_harm(statistics.means, cases), None)) is None:
         return Cell("; ".join(parts) or "none")
-    image = run.dataset(condition.dataset).images[statistics.means.counted(condition)[gains[worst].argmin()]]
+    image, worst = harm
     lead = "worst" if parts else "on single images, worst"
-    parts.append(f"{lead}: {run.model(worst).title} on {image} ({number(loss, '.2f').text} dB)")
+    parts.append(f"{lead}: {run.model(worst.model).title} on {image} ({number(worst.difference, '.2f').text} dB)")
     return Cell("; ".join(parts), link=exhibit_key(condition, image))
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from mfcn.bench.means import Means
-from mfcn.bench.results import PAIRS, Condition, Run
+from mfcn.bench.results import PAIRS, UNNAMED_DEGRADATIONS, Condition, Run
 from mfcn.imaging.degradations import Degradation
 from mfcn.reports.tables.table import Cell
 from mfcn.support.errors import listing
@@ -22,7 +22,7 @@ def table_name(kind: str, run: Run, dataset: str, scale: int | None = None, degr
     """Plain ASCII, so that LaTeX can input the file and label the table."""
     labels = [each.label for each in run.datasets]
     plain = dataset if re.fullmatch(r"[a-z][a-z0-9-]*", dataset) else f"{labels.index(dataset) + 1}"
-    under = "" if degradation in ("bicubic", PAIRS) else "-" + re.sub(r"\W", "-", degradation.replace("=", ""))
+    under = "" if degradation in UNNAMED_DEGRADATIONS else "-" + re.sub(r"\W", "-", degradation.replace("=", ""))
     return f"{kind}-{plain}" + (f"-x{scale}" if scale else "") + under
 
 
