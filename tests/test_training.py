@@ -13,7 +13,7 @@ import mfcn
 from mfcn.models.card import read_card
 from mfcn.models.contract import Contract
 from mfcn.training import stepper, trainer
-from mfcn.training.bundle import zoo_jobs
+from mfcn.training.bundle import BUDGETS, SharedBudget, zoo_jobs
 from mfcn.training.corpus import Corpus, Reader
 from mfcn.training.job import TrainingJob, open_data
 from mfcn.training.muon import Muon
@@ -176,7 +176,7 @@ def test_zoo_jobs_are_those_that_made_the_bundled_checkpoints():
     assert {job.out.name for job in jobs} == {path.name for path in find_weights("mfcn", 2).path().parent.iterdir()}
     for job in jobs:
         training = read_card(find_weights(job.model, job.scales[0]).path()).training
-        recipe = find_recipe(job.recipe, job.model, steps=job.steps, batch=job.batch, patch=job.patch, rate=job.rate)
+        recipe = job.settled_recipe()
         recipe.patch = recipe.patch_for(job.scales)
         stated = training.settings | training.budget.model_dump()
         assert Recipe(**{key: stated[key] for key in Recipe.model_fields if key in stated}) == recipe.model_copy(
@@ -204,6 +204,34 @@ def test_zoo_trains_every_network_and_continues():
     assert len(list(zoo_jobs(Path("zoo"), "full", **options))) == len(jobs) - len({job.model for job in jobs})
     with pytest.raises(mfcn.InputError, match="another budget"):
         list(zoo_jobs(Path("zoo"), "small"))
+
+
+SEARCH = (
+    "train zoo --out zoo --budget Medium --only fsrcnn --dataset tiles --steps 24 --batch 4 --patch 24 --device cpu"
+)
+
+
+def test_the_zoo_takes_the_rate_that_validates_best_and_searches_once(cli):
+    assert cli(*SEARCH.split())[0] == 0
+    trials = {path: read_card(path).training for path in Path("zoo/rates").glob("*.safetensors")}
+    assert sorted(each.settings["rate"] for each in trials.values()) == [3e-3, 6e-3, 12e-3]
+    assert {each.budget.steps for each in trials.values()} == {2}
+    best = max(trials, key=lambda path: float(path.with_suffix(".log.csv").read_text().split(",")[-1]))
+    made = [read_card(path).training for path in Path("zoo").glob("*.safetensors")]
+    assert [(each.settings["rate"], each.budget.steps) for each in made] == [(trials[best].settings["rate"], 24)] * 3
+
+    Path("zoo/fsrcnn-x4.safetensors").unlink()
+    written = {path: path.stat().st_mtime_ns for path in Path("zoo").rglob("*.safetensors")}
+    assert cli(*SEARCH.split())[0] == 0
+    assert Path("zoo/fsrcnn-x4.safetensors").exists()
+    assert written == {path: path.stat().st_mtime_ns for path in written}
+
+
+def test_a_rate_that_diverges_loses_the_search(cli, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "medium", SharedBudget(rate_factors=(1e7, 1)))
+    assert cli(*SEARCH.split())[0] == 0
+    assert len(list(Path("zoo/rates").glob("*.state.safetensors"))) == 1
+    assert read_card(Path("zoo/fsrcnn-x2.safetensors")).training.settings["rate"] == 6e-3
 
 
 @pytest.mark.cuda

@@ -10,12 +10,14 @@ import pandas as pd
 from mfcn.api import Place
 from mfcn.reports.figures.style import render
 from mfcn.reports.figures.training import draw_training
+from mfcn.support.errors import choose
 from mfcn.support.files import write_file
 from mfcn.support.ownership import CURVE_SUFFIX
 from mfcn.support.progress import notice
-from mfcn.training.bundle import zoo_jobs
+from mfcn.training.bundle import BUDGETS, zoo_jobs
 from mfcn.training.job import TrainingJob
 from mfcn.training.progress import Log
+from mfcn.training.rates import with_best_rate
 from mfcn.training.trainer import run_job
 
 
@@ -32,9 +34,16 @@ def train(model: Place, scale: int | Sequence[int | str], out: Place, **options:
 
 
 def train_zoo(folder: Place, budget: str = "full", **options: Any) -> None:
-    """Train every bundled checkpoint that `folder` lacks, at the `full` or `small` budget. `options` go to each."""
+    """Train every bundled checkpoint that is not there yet.
+
+    Args:
+        folder: Where they go.
+        budget: `full`, `medium` or `small`, for the networks that share one.
+        **options: `only`, to name networks, and options of `mfcn train` for each job.
+    """
+    budget = choose("budget", budget, BUDGETS)
     for job in zoo_jobs(Path(folder), budget, **options):
-        _run(job)
+        _run(with_best_rate(job, budget))
 
 
 def _run(job: TrainingJob) -> Log:

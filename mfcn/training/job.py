@@ -17,6 +17,7 @@ from mfcn.support.errors import InputError
 from mfcn.support.progress import notice
 from mfcn.support.settings import Arguments, Located, OneOrMore, Settings
 from mfcn.support.specs import Scales, Text
+from mfcn.training.recipe import Recipe, find_recipe
 from mfcn.zoo.architectures import ARCHITECTURES
 from mfcn.zoo.loaded import LoadedModel
 from mfcn.zoo.loading import require_files
@@ -53,6 +54,11 @@ class TrainingJob(Settings):
     half: bool = False  # store the weights in float16
     memory_mb: PositiveFloat | None = None  # for images on the device
     overwrite: bool = False
+
+    def settled_recipe(self) -> Recipe:
+        """Its recipe, with the changes for its network and then its own."""
+        changes = self.model_dump(include={"steps", "batch", "patch", "rate"})
+        return find_recipe(self.recipe, ModelSpec.parse(self.model).builtin, **changes)
 
 
 def _load_start(loaded: LoadedModel, init: str, scale: int) -> None:

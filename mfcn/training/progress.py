@@ -1,5 +1,6 @@
 """How far a training run has come, saved beside its output so that it can be continued."""
 
+import csv
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -9,8 +10,10 @@ from torch import Tensor
 
 from mfcn.models.card import Signature
 from mfcn.models.checkpoints import save_tensors
+from mfcn.support.errors import InputError
 from mfcn.support.files import csv_text, write_file
 
+LOG_SUFFIX = ".log.csv"
 LOG_COLUMNS = ("step", "seconds", "rate", "mae", "psnr")
 Log = list[dict[str, float | None]]
 
@@ -31,7 +34,15 @@ def state_path(out: Path) -> Path:
 
 
 def save_log(out: Path, log: Log) -> None:
-    write_file(out.with_suffix(".log.csv"), csv_text([LOG_COLUMNS, *([row[k] for k in LOG_COLUMNS] for row in log)]))
+    write_file(out.with_suffix(LOG_SUFFIX), csv_text([LOG_COLUMNS, *([row[k] for k in LOG_COLUMNS] for row in log)]))
+
+
+def last_validation(out: Path) -> float:
+    """The PSNR that ends the log beside the checkpoint `out`."""
+    *_, last = csv.DictReader(out.with_suffix(LOG_SUFFIX).read_text(encoding="utf-8-sig").splitlines())
+    if not last["psnr"]:
+        raise InputError(f"{out.name} had no validation images to choose by. Pass --val and --overwrite.")
+    return float(last["psnr"])
 
 
 def save_state(out: Path, progress: Progress, tensors: dict[str, Tensor]) -> None:

@@ -10,7 +10,7 @@ fast: &fast
   linear_decay_from: 0.2
   mse_from: 0.8
   mse_weight: 16   # brings the MSE gradient to the size of the MAE gradient at the switch
-  models:
+  models: &own_rates
     srcnn: {rate: 3.0e-3, muon_decay: 0.02}
     fsrcnn: {rate: 6.0e-3, muon_decay: 0.02}
     drrn: {rate: 1.0e-3}
@@ -22,6 +22,9 @@ careful:
   batch: 12
   rows_share: 0.1
   harm_weight: 4
+  models:
+    <<: *own_rates
+    mfcn-max: {rate: 1.0e-3, batch: 16}
 
 # The paper gives no length: 250,000 steps of MAE and 50,000 of MSE are our choice.
 paper:

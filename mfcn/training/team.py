@@ -29,6 +29,10 @@ class Team:
         distributed.all_reduce(shared, distributed.ReduceOp.MAX)
         return shared.tolist()
 
+    def wait(self) -> None:
+        """Until all have come this far."""
+        self.largest(0)
+
 
 @contextmanager
 def join_team(device_name: str | None) -> Iterator[Team]:

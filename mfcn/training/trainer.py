@@ -33,7 +33,7 @@ from mfcn.training.examples import Lesson
 from mfcn.training.job import TrainingJob, architecture_name, open_data, starting_model
 from mfcn.training.patches import random_numbers
 from mfcn.training.progress import Log, Progress, load_state, save_log, save_state, state_path
-from mfcn.training.recipe import Recipe, find_recipe
+from mfcn.training.recipe import Recipe
 from mfcn.training.stepper import Stepper
 from mfcn.training.team import Team, join_team
 from mfcn.training.validation import validation_psnr
@@ -99,8 +99,7 @@ def _settled_contract(
 class Trainer:
     def __init__(self, job: TrainingJob, loaded: LoadedModel, team: Team) -> None:
         self.job, self.loaded, self.team = job, loaded, team
-        changes = job.model_dump(include={"steps", "batch", "patch", "rate"})
-        self.recipe = recipe = find_recipe(job.recipe, loaded.spec.builtin, **changes)
+        self.recipe = recipe = job.settled_recipe()
         if recipe.batch < team.size * len(job.scales):
             raise InputError(f"A batch of {recipe.batch} is too small to share among the processes and scales.")
         self.degradations = [DegradationRange.parse(text) for text in job.degradations or [str(BICUBIC)]]
@@ -263,6 +262,7 @@ class Trainer:
             save_log(self.job.out, self.progress.log)
             save_checkpoint(self.job.out, weights, self._card())
             state_path(self.job.out).unlink(missing_ok=True)
+        self.team.wait()  # any of the processes may go on to read those files
         return self.progress.log if self.team.leads else []
 
 
