@@ -62,24 +62,25 @@ def _bicubic(size: int, factor: float, dtype: torch.dtype, device: torch.device)
 
 
 class Enlarge(nn.Module):
-    """`resize` by a whole factor for one channel, as a convolution, which exports with free height and width."""
+    """`resize` by a whole factor, as a convolution, which exports with free height and width."""
 
     kernel: Tensor
 
-    def __init__(self, scale: int) -> None:
+    def __init__(self, scale: int, channels: int = 1) -> None:
         super().__init__()
+        self.channels = channels
         self.scale = scale
         centres = (torch.arange(scale, dtype=torch.float64) + 0.5) / scale - 0.5
         phases = keys(centres[:, None] - torch.arange(-2, 3))
         kernel = torch.einsum("ay,bx->abyx", phases, phases).reshape(scale**2, 1, 5, 5)
-        self.register_buffer("kernel", kernel.float(), persistent=False)
+        self.register_buffer("kernel", kernel.float().repeat(channels, 1, 1, 1), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         x = F.pad(x, (1, 1, 1, 1), mode="replicate")
         x = torch.cat([x[:, :, 2:3], x, x[:, :, -3:-2]], 2)
         x = torch.cat([x[..., 2:3], x, x[..., -3:-2]], 3)
         with nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False):  # stays in float32
-            return F.pixel_shuffle(F.conv2d(x, self.kernel), self.scale)
+            return F.pixel_shuffle(F.conv2d(x, self.kernel, groups=self.channels), self.scale)
 
 
 def _filters(image: Tensor, factor: float) -> list[list[Block]]:

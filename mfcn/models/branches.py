@@ -17,9 +17,9 @@ ORIENTATIONS = 8
 Layout = tuple[int, int, int, int]
 
 
-def pixels(side: int) -> Layout:
-    """Channels that a pixel shuffle lays out as a square."""
-    return 1, 1, side, side
+def pixels(side: int, colours: int = 1) -> Layout:
+    """Channels that a pixel shuffle lays out as a square for each colour."""
+    return colours, 1, side, side
 
 
 def features(channels: int) -> Layout:
@@ -76,6 +76,11 @@ class SymmetricBranches(Branches):
     def start_from(self, kernel: Tensor, bias: Tensor) -> None:
         """Only a symmetric `kernel` is kept exactly."""
         super().start_from(kernel * ORIENTATIONS**-0.5, bias)
+
+
+def symmetric_or_plain(inputs: Layout, outputs: Layout, branched: bool) -> nn.Module:
+    """A symmetric convolution in the form that trains if `branched`, and else in the one that is stored."""
+    return SymmetricBranches(inputs, outputs) if branched else plain(math.prod(inputs), math.prod(outputs))
 
 
 def symmetric_kernel(kernel: Tensor, inputs: Layout, outputs: Layout) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mfcn.support.errors import InputError
 
 GREY = 0.5  # subtracted on the way in, so that zero padding means mid-grey
+DETAIL_GAIN = 16  # brings an image's detail to about unit size
 SLOPE = 0.05
 DECONV_KERNEL = {2: 4, 3: 5, 4: 8}
 

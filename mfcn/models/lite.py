@@ -1,16 +1,14 @@
 """MFCN-lite, this project's own network: a short chain of narrow convolutions, sized by measured latency."""
 
 from functools import partial
-from math import prod
 
 from torch import Tensor, nn
 
 from mfcn.imaging.resize import Enlarge
-from mfcn.models.branches import Layout, SymmetricBranches, features, pixels, plain
-from mfcn.models.layers import GREY, LumaNetwork
+from mfcn.models.branches import Layout, features, pixels, symmetric_or_plain
+from mfcn.models.layers import DETAIL_GAIN, GREY, LumaNetwork
 
 WIDTH, BLOCKS = 32, 7
-GAIN = 16  # brings detail to about unit size
 
 
 class MFCNLite(LumaNetwork):
@@ -31,10 +29,10 @@ class MFCNLite(LumaNetwork):
         self.bicubic = Enlarge(scale)
 
     def convolution(self, inputs: Layout, outputs: Layout, branched: bool) -> nn.Module:
-        return SymmetricBranches(inputs, outputs) if branched else plain(prod(inputs), prod(outputs))
+        return symmetric_or_plain(inputs, outputs, branched)
 
     def forward(self, low: Tensor) -> Tensor:
-        x = self.input((low - GREY) * GAIN)
+        x = self.input((low - GREY) * DETAIL_GAIN)
         for block in self.blocks:
             x = x + block(x)
-        return self.bicubic(low) + self.shuffle(self.output(x).float() / GAIN)
+        return self.bicubic(low) + self.shuffle(self.output(x).float() / DETAIL_GAIN)
