@@ -59,7 +59,7 @@ def train(
     degradation: Annotated[Many, Option(metavar="D", help=f"{DEGRADATION_HELP} Or a range: mtf=0.1..0.6.")] = None,
     low: Low = None,
     align: Align = False,
-    recipe: Annotated[str | None, Option(help="fast (the default), careful, paper, or a YAML file.")] = None,
+    recipe: Annotated[str | None, Option(help="fast (the default), careful, colourful, paper, or a YAML file.")] = None,
     steps: Annotated[int | None, Option(help="The budget in steps.")] = None,
     minutes: Annotated[float | None, Option(help="The budget in minutes of training.")] = None,
     budget: Annotated[str | None, Option(help="For the zoo: full (the default), medium or small.")] = None,

@@ -10,7 +10,7 @@ from mfcn.models.card import read_card
 from mfcn.support.errors import InputError, choose
 from mfcn.training.job import TrainingJob, open_data
 from mfcn.training.recipe import find_recipe
-from mfcn.zoo.weights import WEIGHTS, Weights
+from mfcn.zoo.weights import WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,29 @@ BUDGETS = {
     "medium": SharedBudget(steps=12_000, batch=16, rate=1e-3),
     "small": SharedBudget(steps=5000, batch=9, patch=48, rate=1e-3, rate_factors=(1,)),
 }
-# Our own networks are made for use, and have budgets of their own: by scale, the steps and the scale to start from.
-OWN_STEPS: dict[str, dict[int, tuple[int, int | None]]] = {
-    "mfcn-lite": {3: (20_000, None), 4: (16_000, 3), 2: (12_000, 3)},
-    "mfcn-max": {3: (14_000, None), 4: (8000, 3), 2: (8000, 3)},
-    "mfcn-sensor": {2: (16_000, None), 3: (6000, 2), 4: (6000, 3)},
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One run on the way to the checkpoints of a network of our own."""
+
+    scale: int
+    steps: int
+    start: str | None = None  # the stage whose checkpoint it starts from
+    recipe: str = "careful"
+    rate: float | None = None
+
+
+# These networks are made for use, and have budgets of their own. A stage's name ends its checkpoint's name.
+OWN_STAGES = {
+    "mfcn-lite": {"x3": Stage(3, 20_000), "x4": Stage(4, 16_000, "x3"), "x2": Stage(2, 12_000, "x3")},
+    "mfcn-max": {
+        "start": Stage(3, 14_000),
+        "x3": Stage(3, 2000, "start", "colourful", rate=1e-4),
+        "x4": Stage(4, 7000, "start", "colourful"),
+        "x2": Stage(2, 7000, "start", "colourful"),
+    },
+    "mfcn-sensor": {"x2": Stage(2, 16_000), "x3": Stage(3, 6000, "x2"), "x4": Stage(4, 6000, "x3")},
 }
 OWN_INPUT_SIDE = 32
 SENSOR_DEGRADATION = "mtf=0.1..0.75,noise=0..2.5"
@@ -41,27 +59,36 @@ ROOM_MB = 4000  # holds the largest set whole
 Digests = dict[str, dict[str, str]]  # data set → image → digest of its pixels
 
 
-def _settings(weights: Weights, folder: Path, budget: str) -> dict[str, Any]:
-    name, scale = weights.architecture, weights.scales[0]
-    if name not in OWN_STEPS:
-        has_own_rate = find_recipe("fast", name).rate != find_recipe("fast", None).rate
-        shared = BUDGETS[budget]
-        sizes = {"steps": shared.steps, "batch": shared.batch, "patch": shared.patch}
-        return sizes | {"rate": None if has_own_rate else shared.rate}
-    steps, start = OWN_STEPS[name][scale]
-    return {
-        "recipe": "careful",
-        "steps": steps,
-        "patch": OWN_INPUT_SIDE * scale,
-        "init": start and folder / f"{name}-x{start}.safetensors",
-        "degradations": SENSOR_DEGRADATION if name == "mfcn-sensor" else None,
-        "memory_mb": ROOM_MB,
-    }
+def _shared_runs(name: str, folder: Path, budget: SharedBudget) -> Iterator[dict[str, Any]]:
+    has_own_rate = find_recipe("fast", name).rate != find_recipe("fast", None).rate
+    settings = {"steps": budget.steps, "batch": budget.batch, "patch": budget.patch}
+    for weights in (weights for weights in WEIGHTS if weights.architecture == name):
+        rate = None if has_own_rate else budget.rate
+        yield {"scales": weights.scales, "out": folder / weights.file, "rate": rate, **settings}
+
+
+def _own_runs(name: str, folder: Path) -> Iterator[dict[str, Any]]:
+    def checkpoint(stage_name: str) -> Path:
+        file = f"{name}-{stage_name}.safetensors"
+        return folder / file if any(weights.file == file for weights in WEIGHTS) else folder / "starts" / file
+
+    for stage_name, stage in OWN_STAGES[name].items():
+        yield {
+            "scales": stage.scale,
+            "out": checkpoint(stage_name),
+            "init": stage.start and checkpoint(stage.start),
+            "recipe": stage.recipe,
+            "steps": stage.steps,
+            "rate": stage.rate,
+            "patch": OWN_INPUT_SIDE * stage.scale,
+            "degradations": SENSOR_DEGRADATION if name == "mfcn-sensor" else None,
+            "memory_mb": ROOM_MB,
+        }
 
 
 def rates_to_try(job: TrainingJob, budget: str) -> list[float]:
     """Those among which a `job` of the zoo chooses at `budget`: its own alone, unless that budget has a search."""
-    factors = (1,) if job.model in OWN_STEPS else BUDGETS[budget].rate_factors
+    factors = (1,) if job.model in OWN_STAGES else BUDGETS[budget].rate_factors
     return [job.settled_recipe().rate * factor for factor in factors]
 
 
@@ -93,26 +120,17 @@ def is_done(job: TrainingJob, rates: Sequence[float] = (), digests: Callable[[],
     )
 
 
-def _in_training_order(weights: Weights) -> int:
-    """A checkpoint comes after the one that it starts from."""
-    own = OWN_STEPS.get(weights.architecture)
-    return list(own).index(weights.scales[0]) if own else 0
-
-
 def zoo_jobs(folder: Path, budget: str, only: Sequence[str] = (), **options: Any) -> Iterator[TrainingJob]:
     """Those that `folder` still lacks, of the networks in `only` or of all. `options` go to every job."""
     options = {key: value for key, value in options.items() if value is not None}
-    bundled = sorted((weights for weights in WEIGHTS if not weights.download), key=_in_training_order)
-    names = list(dict.fromkeys(weights.architecture for weights in bundled))
+    data_of = {weights.architecture: weights.training_data for weights in WEIGHTS if not weights.download}
 
     @functools.cache
     def digests(training_data: tuple[str, ...]) -> Digests:
         return _digests(job)
 
-    for name in [choose("network", name, names) for name in only] or names:
-        for weights in (weights for weights in bundled if weights.architecture == name):
-            own = {"model": name, "scales": weights.scales, "out": folder / weights.file, "half": True}
-            own |= {"datasets": weights.training_data, **_settings(weights, folder, budget)}
-            job = TrainingJob.parse(own | options)
-            if not is_done(job, rates_to_try(job, budget), functools.partial(digests, weights.training_data)):
+    for name in [choose("network", name, data_of) for name in only] or data_of:
+        for run in _own_runs(name, folder) if name in OWN_STAGES else _shared_runs(name, folder, BUDGETS[budget]):
+            job = TrainingJob.parse({"model": name, "datasets": data_of[name], "half": True} | run | options)
+            if not is_done(job, rates_to_try(job, budget), functools.partial(digests, data_of[name])):
                 yield job

@@ -12,7 +12,9 @@ from mfcn.imaging.degrading import degrade, rounded
 from mfcn.imaging.resize import resize
 from mfcn.imaging.values import BRIGHT, DARK
 from mfcn.models.contract import Contract
-from mfcn.training.patches import PLACING_NUMBERS, RANDOM_BITS, Ground, Kind, Pool
+from mfcn.training.colours import with_false_colours
+from mfcn.training.patches import RANDOM_BITS, RANDOM_PARTS, Ground, Kind, Pool
+from mfcn.training.recipe import Recipe
 from mfcn.training.rows import with_rows
 
 NOISE_SPAN = 6.2  # standard deviations between the percentiles that a stretch is fitted to
@@ -45,24 +47,26 @@ def _encoded(pixels: Tensor, patches: Ground, lesson: Lesson, contract: Contract
     return stretched.expand(-1, contract.channels, -1, -1)
 
 
-def _at_scale(lesson: Lesson, random: Tensor, scale: int, contract: Contract, rows_share: float) -> Examples:
+def _at_scale(lesson: Lesson, random: Tensor, scale: int, contract: Contract, recipe: Recipe) -> Examples:
     kind, patches = lesson.kind, lesson.pool.draw(random)
     truth, low = patches.pixels, patches.low
     if low is None:
-        if rows_share:
+        _, for_rows, for_colours = (random / 2**RANDOM_BITS).split(RANDOM_PARTS, 1)
+        if recipe.rows_share:
             spans = 255 if patches.stretch is None else patches.stretch[:, 1] - patches.stretch[:, 0]
-            shares = random[:, PLACING_NUMBERS:] / 2**RANDOM_BITS
-            truth = rounded(with_rows(truth, spans, scale, rows_share, shares), kind.dtype)
+            truth = rounded(with_rows(truth, spans, scale, recipe.rows_share, for_rows), kind.dtype)
+        if recipe.false_colour_share and kind.is_colour and truth.shape[1] == 3:
+            truth = rounded(with_false_colours(truth, recipe.false_colour_share, for_colours), kind.dtype)
         low = degrade(truth, scale, lesson.degradation, kind.dtype, kind.peak, as_matlab=kind.is_colour)
     image, target = (_encoded(pixels, patches, lesson, contract) for pixels in (low, truth))
     return Examples(resize(image, scale) if contract.takes_bicubic else image, target, patches.valid)
 
 
 def make_examples(
-    lesson: Lesson, random: Tensor, scales: Sequence[int], contract: Contract, rows_share: float = 0
+    lesson: Lesson, random: Tensor, scales: Sequence[int], contract: Contract, recipe: Recipe
 ) -> Examples:
-    """One for each row of `random`. Several `scales` each get a share of them, and `rows_share` are made fields."""
+    """One for each row of `random`. Several `scales` share them, and `recipe` says how many are synthetic."""
     shares = zip(random.tensor_split(len(scales)), scales, strict=True)
-    parts = [_at_scale(lesson, numbers, scale, contract, rows_share) for numbers, scale in shares]
+    parts = [_at_scale(lesson, numbers, scale, contract, recipe) for numbers, scale in shares]
     image, target, valid = zip(*parts, strict=True)
     return Examples(torch.cat(image), torch.cat(target), None if valid[0] is None else torch.cat(valid))

@@ -58,7 +58,7 @@ class TrainingJob(Settings):
     def settled_recipe(self) -> Recipe:
         """Its recipe, with the changes for its network and then its own."""
         changes = self.model_dump(include={"steps", "batch", "patch", "rate"})
-        return find_recipe(self.recipe, ModelSpec.parse(self.model).builtin, **changes)
+        return find_recipe(self.recipe, ModelSpec.parse(self.model).builtin, bool(self.init), **changes)
 
 
 def _load_start(loaded: LoadedModel, init: str, scale: int) -> None:

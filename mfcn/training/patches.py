@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from mfcn.imaging.degradations import Degradation
-from mfcn.training import rows
+from mfcn.training import colours, rows
 
 PLACING_NUMBERS = 6  # for each patch: image, two flips, a transposition, row and column
-RANDOM_NUMBERS = PLACING_NUMBERS + rows.RANDOM_NUMBERS
+RANDOM_PARTS = [PLACING_NUMBERS, rows.RANDOM_NUMBERS, colours.RANDOM_NUMBERS]
+RANDOM_NUMBERS = sum(RANDOM_PARTS)
 RANDOM_BITS = 62
 
 
@@ -89,5 +90,5 @@ class Pool:
 def random_numbers(seed: int, step: int, batch: int) -> Tensor:
     """A function of the step alone, so that resuming, and any number of processes, draw the same patches."""
     generator = np.random.default_rng([seed, step])
-    parts = [generator.integers(1 << RANDOM_BITS, size=(batch, n)) for n in (PLACING_NUMBERS, rows.RANDOM_NUMBERS)]
+    parts = [generator.integers(1 << RANDOM_BITS, size=(batch, count)) for count in RANDOM_PARTS]
     return torch.from_numpy(np.hstack(parts))

@@ -28,12 +28,14 @@ class Recipe(Settings):
     betas: tuple[Share, Share] = (0.9, 0.999)
     weight_decay: NonNegativeFloat = 0
     caffe: bool = False  # decay added to the gradient of a loss that is summed over each patch
+    unit_gradient: bool = False  # scaled to a norm of 1, so that no odd batch fills the momentum
     warm_up_steps: NonNegativeInt = 0
     linear_decay_from: Share = 1
     tenth_from: Share = 1
     mse_from: Share = 1
     mse_weight: PositiveFloat = 1
     rows_share: Share = 0  # of the patches, which become synthetic fields of rows
+    false_colour_share: Share = 0  # of the patches of 8-bit pictures
     harm_weight: NonNegativeFloat = 0  # of the penalty for doing worse than bicubic on a patch
     models: dict[str, dict[str, Any]] = Field(default_factory=dict)  # changes for single built-in models
 
@@ -52,8 +54,15 @@ class Recipe(Settings):
         return self.patch or math.ceil(usual / multiple) * multiple
 
 
-def find_recipe(name: str, model: str | None, **changes: Any) -> Recipe:
-    """A built-in recipe or a file, under the model's own changes and then the caller's."""
+def find_recipe(name: str, model: str | None, is_fine_tuning: bool = False, **changes: Any) -> Recipe:
+    """A built-in recipe or a file, under the model's own changes and then the caller's.
+
+    Args:
+        name: Of a built-in recipe, or a YAML file.
+        model: The built-in network that it will train, if it is one.
+        is_fine_tuning: Whether that starts from trained weights.
+        **changes: Keys of the recipe; None leaves one as it is.
+    """
     builtin, path = read_yaml(RECIPES), Path(name)
     if path.suffix.lower() in (".yml", ".yaml"):
         own = Recipe.clean(read_yaml(path))
@@ -63,7 +72,9 @@ def find_recipe(name: str, model: str | None, **changes: Any) -> Recipe:
     own_models = {
         choose(f"model in {path.name}", str(key), ARCHITECTURES): value for key, value in own.get("models", {}).items()
     }
-    for layer in (content.get("models", {}).get(model, {}), own, own_models.get(model or "", {})):
+    for_model = dict(content.get("models", {}).get(model, {}))
+    for_fine_tuning = for_model.pop("fine_tuning", {})
+    for layer in (for_model, for_fine_tuning if is_fine_tuning else {}, own, own_models.get(model or "", {})):
         content |= Recipe.clean(layer)
     given = {key: value for key, value in changes.items() if value is not None}
     return Recipe.parse(content | given | {"models": {}}, path if own else None)

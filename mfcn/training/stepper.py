@@ -144,7 +144,7 @@ class Stepper:
     def _step(self) -> None:
         assert self._lesson is not None
         recipe = self.recipe
-        examples = make_examples(self._lesson, self.random[self.mine], self.scales, self.contract, recipe.rows_share)
+        examples = make_examples(self._lesson, self.random[self.mine], self.scales, self.contract, recipe)
         image, target, valid = examples
         error = _within(self.contract.call(self.module, image, self.growth) - target, valid)
         loss = self._loss(error, examples)
@@ -154,7 +154,10 @@ class Stepper:
         gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         if recipe.caffe or self.runtime.precision == "fp16":
             torch._foreach_mul_(gradients, (target[0].numel() if recipe.caffe else 1) / self.loss_scale)
-        is_finite = torch.stack(torch._foreach_norm(gradients)).sum().isfinite().float()
+        norms = torch.stack(torch._foreach_norm(gradients))
+        if recipe.unit_gradient:
+            torch._foreach_div_(gradients, torch.linalg.vector_norm(norms) + 1e-12)
+        is_finite = norms.sum().isfinite().float()
         vars(self.adam).update(grad_scale=None, found_inf=1 - is_finite)  # as GradScaler does: drop the batch
         self.adam.step()
         self.muon.step(self.rate, is_finite)
