@@ -30,16 +30,16 @@ ablation:
   models: [mfcn-a, mfcn-b, mfcn]
 
 modern:
-  title: MFCN and MFCN-lite beside EDSR-baseline and SPAN
+  title: MFCN, MFCN-lite and MFCN-max beside EDSR-baseline and SPAN
   datasets: [resisc45, ucmerced]
-  models: [edsr, span, mfcn, mfcn-lite]
+  models: [edsr, span, mfcn, mfcn-lite, mfcn-max]
 
 published:
   title: Published weights beside ours
   datasets: [resisc45, ucmerced]
   models:
     [bicubic, srcnn@authors, fsrcnn@authors, vdsr@authors, fenet@authors, imdn@authors, rlfn@authors, efdn@authors,
-     spanf@authors, mfcn, mfcn-lite]
+     spanf@authors, mfcn, mfcn-lite, mfcn-max]
 
 sensor:
   title: The fast models under the blur, noise and compression of real imagery

@@ -141,7 +141,7 @@ def test_own_models_join_a_named_suite_and_builtin_names_choose_from_it():
         return [spec.label for spec in plan_experiment(**options).models]
 
     assert labels() == [*labels(suite="paper", datasets="sample"), "mfcn-lite"] and len(labels()) == 8
-    assert labels(suite="modern") == ["edsr", "span", "mfcn", "mfcn-lite"]
+    assert labels(suite="modern") == ["edsr", "span", "mfcn", "mfcn-lite", "mfcn-max"]
     assert labels(suite="sample", models="mine=m.py:f") == [*labels(), "mine"]
     assert labels(suite="paper", models=["mfcn", "mine=m.py:f"]) == ["mfcn", "mine"]
     assert labels(models="mine=m.py:f") == ["mine"]

@@ -57,6 +57,7 @@ def test_training_runs_on_a_device_with_cudas_rules_and_never_waits_for_it(tiles
     on_a_second_device(
         f"train mfcn-lite {job} --precision fp16 --out half.safetensors",
         f"train mfcn-sensor {job} --recipe careful --degradation mtf=0.2,noise=1 --out sensor.safetensors",
+        f"train mfcn-max {job} --recipe colourful --init bundled --out colour.safetensors",
         f"train fsrcnn {job} --precision fp32 --recipe paper --out device.safetensors",
     )
     options = {"datasets": tiles, "steps": 4, "batch": 2, "patch": 24, "precision": "fp32", "recipe": "paper"}

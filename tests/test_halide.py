@@ -73,15 +73,15 @@ def test_scores_are_eagers_on_every_image():
     assert all(psnrs(fast)[label] == pytest.approx(scores, abs=0.001) for label, scores in psnrs(plain).items())
 
 
-@pytest.mark.parametrize("name", ["mfcn", "mfcn-lite", "span", "symrcn", "drrn", "own"])
+@pytest.mark.parametrize("name", ["mfcn", "mfcn-lite", "mfcn-max", "span", "symrcn", "drrn", "own"])
 def test_gradients_are_autograds(name):
     errors = []
     for seed in range(5):
         torch.manual_seed(seed)
-        options = {"branched": True} if name in ("span", "mfcn-lite") else {}
+        options = {"branched": True} if name in ("span", "mfcn-lite", "mfcn-max") else {}
         network = Mixed() if name == "own" else ARCHITECTURES[name].build(2, **options)
         module = promotion.Promotion(network.train(), RUNTIME).attempt(0)
-        low, parameters = torch.rand(2, 3 if name == "own" else 1, 5, 6), list(network.parameters())
+        low, parameters = torch.rand(2, 3 if name in ("own", "mfcn-max") else 1, 5, 6), list(network.parameters())
         ours, theirs = (torch.autograd.grad(form.eval()(low).square().sum(), parameters) for form in (module, network))
         errors.append(max((a - b).norm() / b.norm() for a, b in zip(ours, theirs, strict=True)))
     # An activation that rounds to the other side of zero moves a gradient by about a hundredth.

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from mfcn.models.branches import Branches
 from mfcn.models.card import read_card
 from mfcn.models.contract import Contract
 from mfcn.support.specs import USUAL_SCALES
-from mfcn.training.bundle import OWN_STEPS
+from mfcn.training.bundle import OWN_STAGES
 from mfcn.training.job import TrainingJob, starting_model
 from mfcn.zoo.architectures import ARCHITECTURES
 from mfcn.zoo.loading import require_source
@@ -44,13 +45,14 @@ def test_contract(name, scale):
     """Every engine gives what the network as written gives, at any size, for each image of a batch alone."""
     network = network_of(name, scale)
     contract = Contract.of(network)
-    low = random_image(1, 7, 10, count=2)
+    low = random_image(contract.channels, 7, 10, count=2)
     with torch.no_grad():
         plain = torch.cat([contract.apply(network, image[None], scale) for image in low])
-    assert plain.shape == (2, 1, 7 * scale, 10 * scale)
+    assert plain.shape == (2, contract.channels, 7 * scale, 10 * scale)
     for engine in [name for name, each in ENGINES.items() if each.is_available(torch.device("cpu"), torch.float32)]:
         model = Model(network, scale, Runtime.choose("cpu", engine=engine))
-        torch.testing.assert_close(model.enlarge_planes(low), plain, atol=1e-5, rtol=0)
+        tolerance = 5e-5 if name == "mfcn-max" else 1e-5  # Winograd's rounding, through its 26 layers
+        torch.testing.assert_close(model.enlarge_planes(low), plain, atol=tolerance, rtol=0)
         assert model.enlarge_rgb(torch.ones(1, 3, 1, 1)).shape == (1, 3, scale, scale)
 
 
@@ -61,7 +63,7 @@ def test_declared_receptive_radius_covers_the_real_one(name, scale):
     radius = network.receptive_radius
     for parameter in network.parameters():  # all paths open, so that none hides behind a ReLU
         parameter.data = torch.full_like(parameter, 1 / parameter[0].numel())
-    image = torch.ones(1, 1, 2, 2 * radius + 9, requires_grad=True)
+    image = torch.ones(1, Contract.of(network).channels, 2, 2 * radius + 9, requires_grad=True)
     growth, centre = 1 if Contract.of(network).takes_bicubic else scale, radius + 4
     network(image)[..., centre * growth : (centre + 1) * growth].sum().backward()
     reach = (image.grad[0, 0, 0].nonzero() - centre).abs().max()
@@ -86,7 +88,7 @@ def test_branches_merge_into_the_stored_network(name):
     start = starting_model(TrainingJob.parse({"model": name, "scales": 3, "out": "a.safetensors"}))
     for parameter in start.network.parameters():  # biases too
         parameter += 0.02 * torch.randn_like(parameter)
-    stored, low = ARCHITECTURES[name].build(3), random_image(1, 6, 5)
+    stored, low = ARCHITECTURES[name].build(3), random_image(Contract.of(start.network).channels, 6, 5)
     stored.load_state_dict(merge_branches(start.network).state_dict())
     torch.testing.assert_close(stored(low), start.network(low))
     assert len(list(start.network.parameters())) >= 2 * len(list(stored.parameters()))
@@ -100,10 +102,27 @@ def test_branches_equal_their_convolutions_applied_in_turn():
 
 
 @pytest.mark.parametrize("scale", USUAL_SCALES)
-def test_lite_commutes_with_flips_and_turns(scale):
-    image, enlarge = read(TILES / "yell/road.png")[:20, :28].astype(np.float32), mfcn.load("mfcn-lite", scale)
+@pytest.mark.parametrize("name", ["mfcn-lite", "mfcn-max"])
+def test_our_networks_commute_with_flips_and_turns(name, scale):
+    image, enlarge = read(TILES / "yell/road.png")[:20, :28].astype(np.float32), mfcn.load(name, scale)
     for turn in (np.rot90, np.fliplr, np.flipud):
         assert np.abs(enlarge(turn(image)) - turn(enlarge(image))).max() < 0.01
+
+
+@pytest.mark.parametrize("scale", USUAL_SCALES)
+def test_max_is_small_and_leaves_grey_grey(scale):
+    """Grey is how it meets each band of a scene."""
+    assert find_weights("mfcn-max", scale).path().stat().st_size < 5e6
+    grey = read(TILES / "yell/road.png")[:32, :32, [1, 1, 1]].astype(np.float32)
+    assert np.ptp(mfcn.load("mfcn-max", scale)(grey), axis=2).mean() < 1
+
+
+@pytest.mark.parametrize("scale", USUAL_SCALES)
+def test_max_draws_nothing_on_flat_ground_of_any_colour(scale):
+    enlarge = mfcn.load("mfcn-max", scale)
+    for colour in product((0, 128, 255), repeat=3):
+        error = enlarge(np.full((24, 24, 3), colour, np.uint8)).astype(int) - colour
+        assert np.abs(error).mean() < 1, colour
 
 
 @pytest.mark.parametrize(("name", "scale", "thousands"), [("edsr", 2, 1370), ("edsr", 4, 1518), ("span", 4, 426)])
@@ -122,7 +141,8 @@ def test_modern_baselines_have_their_published_size(name, scale, thousands):
 @torch.no_grad()
 def test_strips_equal_one_pass(name, rows):
     for scale in (2, 3):
-        network, image = network_of(name, scale), random_image(1, 26, 5)
+        network = network_of(name, scale)
+        image = random_image(Contract.of(network).channels, 26, 5)
         strips = Strips(fold(network, frozen=True), onednn.onednn_kernel, torch.float32)
         torch.testing.assert_close(strips.in_strips(image, rows), network(image), atol=1e-5, rtol=0)
 
@@ -133,8 +153,8 @@ def test_bundled_checkpoints_describe_themselves_and_had_one_budget():
         assert card.architecture == name and scale in card.scales
         counts = {data: len(ids) for data, ids in card.training.images.items()}
         assert find_weights(name).trained_on.startswith(f"{sum(counts.values()):,} aerial")
-        assert name in OWN_STEPS or counts == {"ucmerced": 600, "resisc45": 100}
-    budgets = [card.training.budget for (name, _), card in cards.items() if name not in OWN_STEPS]
+        assert name in OWN_STAGES or counts == {"ucmerced": 600, "resisc45": 100}
+    budgets = [card.training.budget for (name, _), card in cards.items() if name not in OWN_STAGES]
     assert len({(budget.recipe, budget.steps, budget.batch) for budget in budgets}) == 1
 
 

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 import mfcn
 from mfcn.models.card import read_card
 from mfcn.models.contract import Contract
-from mfcn.training import stepper, trainer
+from mfcn.training import colours, stepper, trainer
 from mfcn.training.bundle import BUDGETS, SharedBudget, zoo_jobs
 from mfcn.training.corpus import Corpus, Reader
 from mfcn.training.job import TrainingJob, open_data
@@ -145,6 +145,36 @@ def test_recipes():
     assert (own.rate, own.muon_decay, own.steps) == (5e-4, 0.02, 7)
 
 
+def test_fine_tuning_max_takes_a_lower_rate_unless_one_is_given():
+    def rate(**options):
+        job = TrainingJob.parse({"model": "MFCN-max", "scales": 2, "out": "a.safetensors", **options})
+        return job.settled_recipe().rate
+
+    own = str(write("r.yaml", "base: fast\nrate: 5.0e-4"))
+    assert [rate(), rate(init="bundled")] == [1e-3, 3e-4]
+    assert [rate(init="bundled", rate=2e-3), rate(init="bundled", recipe=own)] == [2e-3, 5e-4]
+
+
+def test_a_unit_gradient_makes_the_size_of_the_loss_irrelevant():
+    def trained(name, keys):
+        recipe = write(f"{name}.yaml", f"{{steps: 1, rate: 0.01, mse_from: 0, {keys}}}")
+        return train(name, recipe=str(recipe), steps=3)[0]
+
+    usual = trained("usual", "unit_gradient: true")
+    torch.testing.assert_close(trained("faint", "unit_gradient: true, mse_weight: 1.0e-6"), usual, atol=1e-4, rtol=0)
+    assert any((tensor - usual[key]).abs().max() > 1e-2 for key, tensor in trained("raw", "mse_weight: 1.0e-6").items())
+
+
+@pytest.mark.parametrize("share", [0, 0.25, 1])
+def test_false_colours_take_their_share_of_patches_and_reach_saturation(share):
+    patches = torch.from_numpy(read("tiles/yell/road.png")[:8, :8].copy()).permute(2, 0, 1).float().expand(400, 3, 8, 8)
+    random = torch.rand(400, colours.RANDOM_NUMBERS, generator=torch.Generator().manual_seed(0))
+    made = colours.with_false_colours(patches, share, random)
+    assert (made != patches).flatten(1).any(1).float().mean() == pytest.approx(share, abs=0.05)
+    assert made.min() >= 0 and made.max() <= 255
+    assert ((made.amax(1) - made.amin(1)).mean((1, 2)).max() > 240) == bool(share)
+
+
 def test_muon_equals_torchs():
     torch.manual_seed(0)
     ours = torch.randn(8, 6, 3, 3)
@@ -168,11 +198,7 @@ def test_patches_are_true_crops_in_all_eight_orientations():
 
 
 def test_zoo_jobs_are_those_that_made_the_bundled_checkpoints():
-    jobs = list(
-        zoo_jobs(
-            Path("zoo"), "small" if read_card(find_weights("mfcn", 2).path()).training.budget.provisional else "full"
-        )
-    )
+    jobs = [job for job in zoo_jobs(Path("zoo"), "small") if job.out.parent.name != "starts"]
     assert {job.out.name for job in jobs} == {path.name for path in find_weights("mfcn", 2).path().parent.iterdir()}
     for job in jobs:
         training = read_card(find_weights(job.model, job.scales[0]).path()).training
@@ -209,6 +235,17 @@ def test_zoo_trains_every_network_and_continues():
 SEARCH = (
     "train zoo --out zoo --budget Medium --only fsrcnn --dataset tiles --steps 24 --batch 4 --patch 24 --device cpu"
 )
+
+
+def test_a_stage_of_our_own_networks_starts_from_an_earlier_one():
+    jobs = list(zoo_jobs(Path("zoo"), "small", ["mfcn-lite", "mfcn-max", "mfcn-sensor"]))
+    for place, job in enumerate(jobs):
+        earlier = {each.out.name: each for each in jobs[:place]}
+        steps, start = 0, job
+        while start := start.init and earlier[Path(start.init).name]:
+            steps += start.steps
+        if job.out.parent.name != "starts":
+            assert read_card(find_weights(job.model, job.scales[0]).path()).training.budget.earlier_steps == steps
 
 
 def test_the_zoo_takes_the_rate_that_validates_best_and_searches_once(cli):

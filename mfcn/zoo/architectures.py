@@ -41,6 +41,7 @@ ARCHITECTURES = {
     "edsr": Architecture("EDSR-baseline", "baselines.edsr:EDSR", "Lim et al. 2017, on luma"),
     "span": Architecture("SPAN", "baselines.span:SPAN", "Wan et al. 2024, on luma", branched=True),
     "mfcn-lite": Architecture("MFCN-lite", "models.lite:MFCNLite", "ours, chosen on validation", branched=True),
+    "mfcn-max": Architecture("MFCN-max", "models.max:MFCNMax", "ours, chosen on validation", branched=True),
     "mfcn-sensor": Architecture("MFCN-sensor", "models.sensor:MFCNSensor", "ours; told the blur", branched=True),
     "srcnn@authors": Architecture("SRCNN (authors')", "baselines.demos:SRCNN", "Dong et al. 2016", matlab="srcnn"),
     "fsrcnn@authors": Architecture("FSRCNN (authors')", "baselines.demos:FSRCNN", "Dong et al. 2016", matlab="fsrcnn"),

@@ -52,6 +52,7 @@ WEIGHTS = [
     *(Weights(name, USUAL_SCALES, f"{name}.safetensors") for name in ("vdsr", "drrn")),
     *chain(*map(_bundled, ("srcnn", "fsrcnn", "symrcn", "mfcn", "mfcn-a", "mfcn-b", "edsr", "span"))),
     *_bundled("mfcn-lite", "1,727 aerial + synthetic", MORE_IMAGES),
+    *_bundled("mfcn-max", "1,727 aerial + synthetic", MORE_IMAGES),
     *_bundled("mfcn-sensor", "3,296 aerial + synthetic", (*MORE_IMAGES, "naip:train")),
     *_published(),
 ]
