@@ -87,7 +87,7 @@ def test_protocols_never_meet(cli, tiles):
         assert status == 2 and "y (version 1) and rgb (version 1)" in output
 
 
-@pytest.mark.parametrize(("name", "count"), [("sample", 24), ("modern-sample", 12), ("paper", 66), ("modern", 24)])
+@pytest.mark.parametrize(("name", "count"), [("sample", 24), ("modern-sample", 15), ("paper", 66), ("modern", 30)])
 def test_committed_references_are_whole(name, count):
     reference = read_run(REPOSITORY / f"references/{name}.json")
     assert len(reference.cases) == count and not reference.failures

@@ -62,14 +62,20 @@ def _latex_row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _latex_heading(table: Table) -> list[str]:
+def _on_two_lines(title: str) -> str:
+    first, space, last = title.rpartition(" ")
+    return rf"\shortstack{{{latex_text(first)}\\{latex_text(last)}}}" if space else latex_text(title)
+
+
+def _latex_heading(table: Table, is_crowded: bool) -> list[str]:
     lines, start = [], 1
     if table.spans:
         lines.append(_latex_row(rf"\multicolumn{{{span}}}{{c}}{{{latex_text(over)}}}" for over, span in table.spans))
     for over, span in table.spans:
         lines += [rf"\cmidrule(lr){{{start}-{start + span - 1}}}"] if over else []
         start += span
-    return [*lines, _latex_row(latex_text(column.title) for column in table.columns)]
+    written = _on_two_lines if is_crowded else latex_text
+    return [*lines, _latex_row(written(column.title) for column in table.columns)]
 
 
 def _latex_pages(table: Table) -> list[list[str]]:
@@ -97,7 +103,8 @@ def to_latex(table: Table) -> str:
         for is_numeric, is_wrapped in zip(table.numeric, wraps, strict=True)
     )
     environment = "table*" if total > WIDE_CHARACTERS else "table"
-    size = r"\scriptsize" if fixed + sum(wraps) * share * PAGE_CHARACTERS > SMALL_TYPE_CHARACTERS else r"\footnotesize"
+    is_crowded = fixed + sum(wraps) * share * PAGE_CHARACTERS > SMALL_TYPE_CHARACTERS
+    size = r"\scriptsize" if is_crowded else r"\footnotesize"
     caption = " ".join([f"{table.title}.", table.caption, *table.all_notes])
     named = [rf"\caption{{{latex_text(caption)}}}", rf"\label{{tab:{table.name}}}"]
     lines = [r"% Needs \usepackage{booktabs}"]
@@ -107,7 +114,7 @@ def to_latex(table: Table) -> str:
             rf"\centering{size}\setlength{{\tabcolsep}}{{{3 if total > PAGE_CHARACTERS else 4}pt}}",
             *([r"\addtocounter{table}{-1}", r"\caption{Continued.}"] if page else named),
             rf"\begin{{tabular}}{{{kinds}}}",
-            *(r"\toprule", *_latex_heading(table), *body, r"\bottomrule"),
+            *(r"\toprule", *_latex_heading(table, is_crowded), *body, r"\bottomrule"),
             r"\end{tabular}",
             rf"\end{{{environment}}}",
         ]
