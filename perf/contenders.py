@@ -38,10 +38,6 @@ def network_of(name, scale):
     return require_source(ModelSpec.parse(name), scale).network.eval()
 
 
-def channels_of(name):
-    return Contract.of(network_of(name, 2)).channels
-
-
 def peak_megabytes():
     """On Linux. `getrusage` would report the parent's peak, if that was higher."""
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
@@ -114,9 +110,10 @@ def _repeated(call, calls):
 def folded_as_onnx(name, scale, folder):
     """The rivals get the folded network too."""
     if not (path := Path(folder, f"{name}-{scale}.onnx")).exists():
-        free, network = torch.export.Dim.DYNAMIC, fold(network_of(name, scale), frozen=True)
+        free, network = torch.export.Dim.DYNAMIC, network_of(name, scale)
+        example = torch.rand(1, Contract.of(network).channels, 40, 48)
         options = {"dynamic_shapes": ({2: free, 3: free},), "external_data": False, "verbose": False}
-        torch.onnx.export(network, (torch.rand(1, channels_of(name), 40, 48),), path, **options)
+        torch.onnx.export(fold(network, frozen=True), (example,), path, **options)
     return path
 
 
@@ -129,7 +126,7 @@ def network_call(engine, name, precision="fp32", scale=2, side=128, batch=1, cal
 
     network = network_of(name, scale)
     side *= scale if Contract.of(network).takes_bicubic else 1
-    x = torch.rand(batch, channels_of(name), side, side).to(DEVICE)
+    x = torch.rand(batch, Contract.of(network).channels, side, side).to(DEVICE)
     if engine in ("onnxruntime", "openvino"):
         return _repeated(_foreign(engine, onnx, precision, x.numpy()), calls)
     if engine in ("torch.compile", "cuda graphs"):

@@ -61,10 +61,10 @@ Digests = dict[str, dict[str, str]]  # data set → image → digest of its pixe
 
 def _shared_runs(name: str, folder: Path, budget: SharedBudget) -> Iterator[dict[str, Any]]:
     has_own_rate = find_recipe("fast", name).rate != find_recipe("fast", None).rate
-    settings = {"steps": budget.steps, "batch": budget.batch, "patch": budget.patch}
+    rate = None if has_own_rate else budget.rate
+    settings = {"steps": budget.steps, "batch": budget.batch, "patch": budget.patch, "rate": rate}
     for weights in (weights for weights in WEIGHTS if weights.architecture == name):
-        rate = None if has_own_rate else budget.rate
-        yield {"scales": weights.scales, "out": folder / weights.file, "rate": rate, **settings}
+        yield {"scales": weights.scales, "out": folder / weights.file, **settings}
 
 
 def _own_runs(name: str, folder: Path) -> Iterator[dict[str, Any]]:
