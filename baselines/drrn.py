@@ -13,6 +13,7 @@ class DRRN(LumaNetwork):
 
     def __init__(self, scale: int) -> None:
         super().__init__()
+        self.recursions = UNITS  # training may begin with fewer
         self.input = conv(1, 128)
         self.first = conv(128, 128, gain=0.7)
         self.second = conv(128, 128, gain=0.7)
@@ -20,6 +21,6 @@ class DRRN(LumaNetwork):
 
     def forward(self, enlarged: Tensor) -> Tensor:
         x = start = self.input(enlarged - GREY)
-        for _ in range(UNITS):
+        for _ in range(self.recursions):
             x = start + self.second(self.first(x.relu()).relu())
         return enlarged + self.output(x.relu())

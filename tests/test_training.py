@@ -13,13 +13,11 @@ import mfcn
 from mfcn.models.card import read_card
 from mfcn.models.contract import Contract
 from mfcn.training import colours, stepper, trainer
-from mfcn.training.bundle import BUDGETS, SharedBudget, zoo_jobs
 from mfcn.training.corpus import Corpus, Reader
 from mfcn.training.job import TrainingJob, open_data
 from mfcn.training.muon import Muon
 from mfcn.training.patches import Ground, Pool, random_numbers
-from mfcn.training.recipe import Recipe, find_recipe
-from mfcn.zoo.weights import find_weights
+from mfcn.training.recipe import find_recipe
 
 TOLD = {"model": "mfcn-sensor", "recipe": "careful", "degradations": "mtf=0.1..0.6,noise=0..1"}
 SMALL = {"datasets": "tiles", "batch": 4, "patch": 24, "device": "cpu", "precision": "fp32", "steps": 30}
@@ -197,78 +195,35 @@ def test_patches_are_true_crops_in_all_eight_orientations():
     assert {tuple(patch.flatten().tolist()) for patch in drawn} == {tuple(t.flatten().tolist()) for t in turned}
 
 
-def test_zoo_jobs_are_those_that_made_the_bundled_checkpoints():
-    jobs = [job for job in zoo_jobs(Path("zoo"), "small") if job.out.parent.name != "starts"]
-    assert {job.out.name for job in jobs} == {path.name for path in find_weights("mfcn", 2).path().parent.iterdir()}
-    for job in jobs:
-        training = read_card(find_weights(job.model, job.scales[0]).path()).training
-        recipe = job.settled_recipe()
-        recipe.patch = recipe.patch_for(job.scales)
-        stated = training.settings | training.budget.model_dump()
-        assert Recipe(**{key: stated[key] for key in Recipe.model_fields if key in stated}) == recipe.model_copy(
-            update={"base": None}
-        )
-        assert sorted(training.images) == sorted(spec.source.partition(":")[0] for spec in job.datasets)
+@pytest.mark.parametrize("engine", ["eager", "halide"])
+def test_drrn_grows_its_recursions_and_continues_at_the_depth_where_it_stopped(monkeypatch, engine):
+    if engine == "halide":
+        pytest.importorskip("halide")
+    write("two.yaml", "base: growing\nearly_recursions: [1, 2]\nsizes: [1]")
+    validation = save("val/a.png", read("tiles/yell/road.png")[:16, :16]).parent
+    options = {"model": "drrn", "steps": 6, "batch": 1, "patch": 8, "val": str(validation), "engine": engine}
+    plain, plain_log = train("plain", **options)
+    unbroken, log = train("unbroken", recipe="two.yaml", **options)
+    assert not torch.equal(plain["first.weight"], unbroken["first.weight"]) and log[0]["mae"] != plain_log[0]["mae"]
+    draw = trainer.random_numbers
+
+    def interrupting(seed, step, batch):
+        if step in (1, 2):  # as it grows, and between growths
+            signal.raise_signal(signal.SIGINT)
+        return draw(seed, step, batch)
+
+    monkeypatch.setattr(trainer, "random_numbers", interrupting)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train("broken", recipe="two.yaml", **options)
+    torch.testing.assert_close(train("broken", recipe="two.yaml", **options)[0], unbroken, atol=0, rtol=0)
+    stored = run(datasets=str(validation), models=["unbroken.safetensors"], scales=2).cases[0]
+    assert mean(stored, "psnr") == pytest.approx(log[-1]["psnr"], abs=1e-3)  # it ended with all 25
 
 
-def test_zoo_trains_every_network_and_continues():
-    options = SMALL | {
-        "steps": 1,
-        "batch": 3,
-        "patch": 12,
-        "val": str(save("val/a.png", read("tiles/yell/road.png")[:24, :24]).parent),
-    }
-    jobs = list(zoo_jobs(Path("zoo"), "full", **options))
-    for job in {job.model: job for job in reversed(jobs)}.values():
-        trainer.run_job(job)
-        assert (
-            mfcn.load(job.out, job.scales[-1], mtf=0.3 if job.degradations else None)(read("val/a.png")[:4, :4]).shape[
-                0
-            ]
-            == 4 * job.scales[-1]
-        )
-    assert len(list(zoo_jobs(Path("zoo"), "full", **options))) == len(jobs) - len({job.model for job in jobs})
-    with pytest.raises(mfcn.InputError, match="another budget"):
-        list(zoo_jobs(Path("zoo"), "small"))
-
-
-SEARCH = (
-    "train zoo --out zoo --budget Medium --only fsrcnn --dataset tiles --steps 24 --batch 4 --patch 24 --device cpu"
-)
-
-
-def test_a_stage_of_our_own_networks_starts_from_an_earlier_one():
-    jobs = list(zoo_jobs(Path("zoo"), "small", ["mfcn-lite", "mfcn-max", "mfcn-sensor"]))
-    for place, job in enumerate(jobs):
-        earlier = {each.out.name: each for each in jobs[:place]}
-        steps, start = 0, job
-        while start := start.init and earlier[Path(start.init).name]:
-            steps += start.steps
-        if job.out.parent.name != "starts":
-            assert read_card(find_weights(job.model, job.scales[0]).path()).training.budget.earlier_steps == steps
-
-
-def test_the_zoo_takes_the_rate_that_validates_best_and_searches_once(cli):
-    assert cli(*SEARCH.split())[0] == 0
-    trials = {path: read_card(path).training for path in Path("zoo/rates").glob("*.safetensors")}
-    assert sorted(each.settings["rate"] for each in trials.values()) == [3e-3, 6e-3, 12e-3]
-    assert {each.budget.steps for each in trials.values()} == {2}
-    best = max(trials, key=lambda path: float(path.with_suffix(".log.csv").read_text().split(",")[-1]))
-    made = [read_card(path).training for path in Path("zoo").glob("*.safetensors")]
-    assert [(each.settings["rate"], each.budget.steps) for each in made] == [(trials[best].settings["rate"], 24)] * 3
-
-    Path("zoo/fsrcnn-x4.safetensors").unlink()
-    written = {path: path.stat().st_mtime_ns for path in Path("zoo").rglob("*.safetensors")}
-    assert cli(*SEARCH.split())[0] == 0
-    assert Path("zoo/fsrcnn-x4.safetensors").exists()
-    assert written == {path: path.stat().st_mtime_ns for path in written}
-
-
-def test_a_rate_that_diverges_loses_the_search(cli, monkeypatch):
-    monkeypatch.setitem(BUDGETS, "medium", SharedBudget(rate_factors=(1e7, 1)))
-    assert cli(*SEARCH.split())[0] == 0
-    assert len(list(Path("zoo/rates").glob("*.state.safetensors"))) == 1
-    assert read_card(Path("zoo/fsrcnn-x2.safetensors")).training.settings["rate"] == 6e-3
+def test_only_drrn_takes_a_recipe_that_grows():
+    with pytest.raises(mfcn.InputError, match="only drrn"):
+        train("a", "fsrcnn", recipe="growing")
 
 
 @pytest.mark.cuda

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,14 @@ import pandas as pd
 from mfcn.api import Place
 from mfcn.reports.figures.style import render
 from mfcn.reports.figures.training import draw_training
-from mfcn.support.errors import choose
 from mfcn.support.files import write_file
 from mfcn.support.ownership import CURVE_SUFFIX
 from mfcn.support.progress import notice
-from mfcn.training.bundle import BUDGETS, zoo_jobs
+from mfcn.training.bundle import Zoo
 from mfcn.training.job import TrainingJob
 from mfcn.training.progress import Log
 from mfcn.training.rates import with_best_rate
+from mfcn.training.repeats import repeated_jobs, repeats_of
 from mfcn.training.trainer import run_job
 
 
@@ -33,17 +34,26 @@ def train(model: Place, scale: int | Sequence[int | str], out: Place, **options:
     return pd.DataFrame(_run(TrainingJob.parse({"model": str(model), "scales": scale, "out": Path(out), **options})))
 
 
-def train_zoo(folder: Place, budget: str = "full", **options: Any) -> None:
+def train_zoo(
+    folder: Place, budget: str = "full", only: Sequence[str] = (), repeats: bool = False, **options: Any
+) -> None:
     """Train every bundled checkpoint that is not there yet.
 
     Args:
         folder: Where they go.
         budget: `full`, `medium` or `small`, for the networks that share one.
-        **options: `only`, to name networks, and options of `mfcn train` for each job.
+        only: The networks to train, if not all.
+        repeats: Train only those checkpoints that are repeated, and then their other seeds and longer runs.
+        **options: Those of `mfcn train`, for each job.
     """
-    budget = choose("budget", budget, BUDGETS)
-    for job in zoo_jobs(Path(folder), budget, **options):
-        _run(with_best_rate(job, budget))
+    zoo = Zoo(Path(folder), budget, **options)
+    jobs = repeated_jobs(zoo, only) if repeats else list(zoo.jobs(only))
+    for job in zoo.lacking(jobs):
+        _run(with_best_rate(zoo, job))
+    if repeats:
+        for repeat in chain.from_iterable(map(repeats_of, jobs)):
+            if not zoo.is_done(repeat):
+                _run(repeat)
 
 
 def _run(job: TrainingJob) -> Log:

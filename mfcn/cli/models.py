@@ -59,11 +59,12 @@ def train(
     degradation: Annotated[Many, Option(metavar="D", help=f"{DEGRADATION_HELP} Or a range: mtf=0.1..0.6.")] = None,
     low: Low = None,
     align: Align = False,
-    recipe: Annotated[str | None, Option(help="fast (the default), careful, colourful, paper, or a YAML file.")] = None,
+    recipe: Annotated[str | None, Option(help="A built-in recipe, by default fast, or a YAML file.")] = None,
     steps: Annotated[int | None, Option(help="The budget in steps.")] = None,
     minutes: Annotated[float | None, Option(help="The budget in minutes of training.")] = None,
     budget: Annotated[str | None, Option(help="For the zoo: full (the default), medium or small.")] = None,
     only: Annotated[Many, Option(metavar="NAME", help="For the zoo: this network alone. Repeatable.")] = None,
+    repeats: Annotated[bool, Option("--repeats", help="For the zoo: other seeds and longer runs, at ×4.")] = False,
     batch: Annotated[int | None, Option(help="Patches a step, over all processes.")] = None,
     patch: Annotated[int | None, Option(help="Side of a patch, in ground-truth pixels.")] = None,
     rate: Annotated[float | None, Option(help="The peak learning rate.")] = None,
@@ -87,9 +88,9 @@ def train(
     if model == "zoo":
         if scale or any(single.values()):
             raise InputError("The zoo's scales, recipes, rates, starts and degradations are fixed. Drop those options.")
-        training.train_zoo(out, budget or "full", only=only or (), **options)
-    elif budget or only or not scale:
-        raise InputError("One model needs --scale, and takes --steps or --minutes rather than --budget or --only.")
+        training.train_zoo(out, budget or "full", only or (), repeats, **options)
+    elif budget or only or repeats or not scale:
+        raise InputError("One model needs --scale, and takes --steps or --minutes, not --budget, --only or --repeats.")
     else:
         training.train(model, scale, out, **options, **single)
 

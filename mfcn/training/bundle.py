@@ -1,58 +1,16 @@
-"""The jobs that make every bundled checkpoint."""
+"""The jobs that make every bundled checkpoint, and which of them are done."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from mfcn.models.card import read_card
 from mfcn.support.errors import InputError, choose
+from mfcn.training.budgets import BUDGETS, OWN_STAGES, SharedBudget
 from mfcn.training.job import TrainingJob, open_data
 from mfcn.training.recipe import find_recipe
 from mfcn.zoo.weights import WEIGHTS
 
-
-@dataclass(frozen=True)
-class SharedBudget:
-    """What each of the networks that are compared gets. None leaves a setting to the recipe."""
-
-    steps: int | None = None
-    batch: int | None = None
-    patch: int | None = None
-    rate: float | None = None  # unless the recipe has one for that very network
-    rate_factors: tuple[float, ...] = (0.5, 1, 2)  # the multiples of it that are tried on validation
-
-
-BUDGETS = {
-    "full": SharedBudget(),
-    "medium": SharedBudget(steps=12_000, batch=16, rate=1e-3),
-    "small": SharedBudget(steps=5000, batch=9, patch=48, rate=1e-3, rate_factors=(1,)),
-}
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One run on the way to the checkpoints of a network of our own."""
-
-    scale: int
-    steps: int
-    start: str | None = None  # the stage whose checkpoint it starts from
-    recipe: str = "careful"
-    rate: float | None = None
-
-
-# These networks are made for use, and have budgets of their own. A stage's name ends its checkpoint's name.
-OWN_STAGES = {
-    "mfcn-lite": {"x3": Stage(3, 20_000), "x4": Stage(4, 16_000, "x3"), "x2": Stage(2, 12_000, "x3")},
-    "mfcn-max": {
-        "start": Stage(3, 14_000),
-        "x3": Stage(3, 2000, "start", "colourful", rate=1e-4),
-        "x4": Stage(4, 7000, "start", "colourful"),
-        "x2": Stage(2, 7000, "start", "colourful"),
-    },
-    "mfcn-sensor": {"x2": Stage(2, 16_000), "x3": Stage(3, 6000, "x2"), "x4": Stage(4, 6000, "x3")},
-}
 OWN_INPUT_SIDE = 32
 SENSOR_DEGRADATION = "mtf=0.1..0.75,noise=0..2.5"
 ROOM_MB = 4000  # holds the largest set whole
@@ -61,10 +19,10 @@ Digests = dict[str, dict[str, str]]  # data set → image → digest of its pixe
 
 def _shared_runs(name: str, folder: Path, budget: SharedBudget) -> Iterator[dict[str, Any]]:
     has_own_rate = find_recipe("fast", name).rate != find_recipe("fast", None).rate
-    rate = None if has_own_rate else budget.rate
-    settings = {"steps": budget.steps, "batch": budget.batch, "patch": budget.patch, "rate": rate}
+    settings = {"steps": budget.steps, "batch": budget.batch, "patch": budget.patch}
+    settings_of_network = {"rate": None if has_own_rate else budget.rate, "recipe": budget.recipes.get(name, "fast")}
     for weights in (weights for weights in WEIGHTS if weights.architecture == name):
-        yield {"scales": weights.scales, "out": folder / weights.file, **settings}
+        yield {"scales": weights.scales, "out": folder / weights.file, **settings, **settings_of_network}
 
 
 def _own_runs(name: str, folder: Path) -> Iterator[dict[str, Any]]:
@@ -86,51 +44,63 @@ def _own_runs(name: str, folder: Path) -> Iterator[dict[str, Any]]:
         }
 
 
-def rates_to_try(job: TrainingJob, budget: str) -> list[float]:
-    """Those among which a `job` of the zoo chooses at `budget`: its own alone, unless that budget has a search."""
-    factors = (1,) if job.model in OWN_STAGES else BUDGETS[budget].rate_factors
-    return [job.settled_recipe().rate * factor for factor in factors]
-
-
-def _digests(job: TrainingJob) -> Digests:
-    return {data.name or data.label: {each.id: each.digest for each in data.images()} for data in open_data(job)[0]}
-
-
-def is_done(job: TrainingJob, rates: Sequence[float] = (), digests: Callable[[], Digests] | None = None) -> bool:
-    """Whether the checkpoint that is there came from `job`. Another one is an error, unless it is to be overwritten.
+class Zoo:
+    """The bundled networks, as they are trained into one folder.
 
     Args:
-        job: What should have made it.
-        rates: Those that it may have had, if not only the job's own.
-        digests: Gives those of the job's training images, to save reading them again.
+        folder: Where the checkpoints go.
+        budget: The name of the budget that the compared networks share.
+        **options: Keys of every job; None leaves one as it is.
     """
-    if not job.out.exists():
-        return False
-    card, recipe = read_card(job.out), job.settled_recipe()
-    wanted = recipe.model_dump(mode="json", exclude={"models", "base", "rate"}, exclude_defaults=True)
-    wanted |= {"patch": recipe.patch_for(job.scales), "batch": recipe.batch, "seed": job.seed}
-    stated = card.training.settings | card.training.budget.model_dump() if card else {}
-    is_alike = wanted.items() <= stated.items() and stated.get("rate") in (rates or [recipe.rate])
-    if card and is_alike and card.training.images == (digests() if digests else _digests(job)):
-        return True
-    if job.overwrite:
-        return False
-    raise InputError(
-        f"{job.out} had another budget, seed or data, which a zoo must share. Use --overwrite to replace it."
-    )
 
+    def __init__(self, folder: Path, budget: str, **options: Any) -> None:
+        self.folder, self.budget = folder, BUDGETS[choose("budget", budget, BUDGETS)]
+        self.options = {key: value for key, value in options.items() if value is not None}
+        self._digests: dict[str, Digests] = {}
 
-def zoo_jobs(folder: Path, budget: str, only: Sequence[str] = (), **options: Any) -> Iterator[TrainingJob]:
-    """Those that `folder` still lacks, of the networks in `only` or of all. `options` go to every job."""
-    options = {key: value for key, value in options.items() if value is not None}
-    data_of = {weights.architecture: weights.training_data for weights in WEIGHTS if not weights.download}
+    def jobs(self, only: Sequence[str] = ()) -> Iterator[TrainingJob]:
+        """Done or not, of the networks in `only` or of all. A job follows the one that it starts from."""
+        data_of = {weights.architecture: weights.training_data for weights in WEIGHTS if not weights.download}
+        for name in [choose("network", name, data_of) for name in only] or data_of:
+            runs = _own_runs(name, self.folder) if name in OWN_STAGES else _shared_runs(name, self.folder, self.budget)
+            for run in runs:
+                yield TrainingJob.parse({"model": name, "datasets": data_of[name], "half": True} | run | self.options)
 
-    @functools.cache
-    def digests(training_data: tuple[str, ...]) -> Digests:
-        return _digests(job)
+    def lacking(self, jobs: Iterable[TrainingJob]) -> Iterator[TrainingJob]:
+        """Those of the zoo's `jobs` that are not done at any rate that their search could take."""
+        return (job for job in jobs if not self.is_done(job, self.rates_to_try(job)))
 
-    for name in [choose("network", name, data_of) for name in only] or data_of:
-        for run in _own_runs(name, folder) if name in OWN_STAGES else _shared_runs(name, folder, BUDGETS[budget]):
-            job = TrainingJob.parse({"model": name, "datasets": data_of[name], "half": True} | run | options)
-            if not is_done(job, rates_to_try(job, budget), functools.partial(digests, data_of[name])):
-                yield job
+    def rates_to_try(self, job: TrainingJob) -> list[float]:
+        """Those among which `job` chooses: its own alone, unless its budget has a search."""
+        factors = (1,) if job.model in OWN_STAGES else self.budget.rate_factors
+        return [job.settled_recipe().rate * factor for factor in factors]
+
+    def _training_images(self, job: TrainingJob) -> Digests:
+        if (key := job.model_dump_json(include={"datasets"})) not in self._digests:
+            self._digests[key] = {
+                data.name or data.label: {image.id: image.digest for image in data.images()}
+                for data in open_data(job)[0]
+            }
+        return self._digests[key]
+
+    def is_done(self, job: TrainingJob, rates: Sequence[float] = ()) -> bool:
+        """Whether the checkpoint that is there came from `job`. Another is an error, unless it is to be overwritten.
+
+        Args:
+            job: What should have made it.
+            rates: Those that it may have had, if not only the job's own.
+        """
+        if not job.out.exists():
+            return False
+        card, recipe = read_card(job.out), job.settled_recipe()
+        wanted = recipe.model_dump(mode="json", exclude={"models", "base", "rate"}, exclude_defaults=True)
+        wanted |= {"patch": recipe.patch_for(job.scales), "batch": recipe.batch, "seed": job.seed}
+        stated = card.training.settings | card.training.budget.model_dump() if card else {}
+        is_alike = wanted.items() <= stated.items() and stated.get("rate") in (rates or [recipe.rate])
+        if card and is_alike and card.training.images == self._training_images(job):
+            return True
+        if job.overwrite:
+            return False
+        raise InputError(
+            f"{job.out} had another budget, seed or data, which a zoo must share. Use --overwrite to replace it."
+        )

@@ -4,7 +4,7 @@ import math
 
 from mfcn.support.errors import ModelError
 from mfcn.support.progress import notice
-from mfcn.training.bundle import is_done, rates_to_try
+from mfcn.training.bundle import Zoo
 from mfcn.training.job import TrainingJob
 from mfcn.training.progress import last_validation
 from mfcn.training.trainer import run_job
@@ -24,9 +24,9 @@ def _trial(job: TrainingJob, rate: float) -> TrainingJob:
     )
 
 
-def _score(trial: TrainingJob) -> float:
+def _score(zoo: Zoo, trial: TrainingJob) -> float:
     """Its PSNR on validation. It is trained only if its checkpoint is not there yet."""
-    if not is_done(trial):
+    if not zoo.is_done(trial):
         try:
             run_job(trial)
         except ModelError:  # it diverged, which is an answer too
@@ -34,15 +34,15 @@ def _score(trial: TrainingJob) -> float:
     return last_validation(trial.out)
 
 
-def with_best_rate(job: TrainingJob, budget: str) -> TrainingJob:
-    """A `job` of the zoo at `budget`, with the rate whose short trial scores highest on validation.
+def with_best_rate(zoo: Zoo, job: TrainingJob) -> TrainingJob:
+    """A `job` of `zoo`, with the rate whose short trial scores highest on validation.
 
     The trials are kept in the folder `rates` beside the job's checkpoint.
     """
-    rates = rates_to_try(job, budget)
+    rates = zoo.rates_to_try(job)
     if len(rates) == 1:
         return job
-    scores = {rate: _score(_trial(job, rate)) for rate in rates}
+    scores = {rate: _score(zoo, _trial(job, rate)) for rate in rates}
     best = max(scores, key=scores.__getitem__)
     found = ", ".join(f"{score:.3f} dB at {rate:g}" for rate, score in scores.items())
     notice(f"Rates for {job.model}: {found}. Taking {best:g}.")

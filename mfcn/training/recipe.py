@@ -37,6 +37,7 @@ class Recipe(Settings):
     rows_share: Share = 0  # of the patches, which become synthetic fields of rows
     false_colour_share: Share = 0  # of the patches of 8-bit pictures
     harm_weight: NonNegativeFloat = 0  # of the penalty for doing worse than bicubic on a patch
+    early_recursions: tuple[PositiveInt, ...] = ()  # DRRN's, in equal parts of the budget; one more part has all
     models: dict[str, dict[str, Any]] = Field(default_factory=dict)  # changes for single built-in models
 
     def rate_at(self, step: int, done: float) -> float:
@@ -45,6 +46,11 @@ class Recipe(Settings):
         return (
             self.rate * min((step + 1) / max(self.warm_up_steps, 1), decay, 1) * (0.1 if done >= self.tenth_from else 1)
         )
+
+    def recursions_at(self, done: float, final: int) -> int:
+        """Of a network that ends with `final`, when the share `done` of the budget is spent."""
+        parts = (*self.early_recursions, final)
+        return parts[min(int(done * len(parts)), len(parts) - 1)]
 
     def patch_for(self, scales: list[int]) -> int:
         multiple = math.lcm(*scales)

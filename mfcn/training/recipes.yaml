@@ -17,6 +17,11 @@ fast: &fast
     # Its trained kernels split into larger branches than fresh ones, and blow up at the rate that suits those.
     mfcn-max: {rate: 1.0e-3, batch: 16, fine_tuning: {rate: 3.0e-4, unit_gradient: true}}
 
+# For DRRN on a CPU: its recursions share their weights, so most of the steps can do with a few of the 25.
+growing:
+  <<: *fast
+  early_recursions: [3, 3, 6, 9]
+
 # For networks that enlarge real scenes: they give up a little on average, so as never to draw false crop rows.
 careful: &careful
   <<: *fast

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, distributed, nn
 
+from mfcn.baselines.drrn import DRRN, UNITS
 from mfcn.engines import onednn
 from mfcn.engines.graphs import capture
 from mfcn.engines.runtime import Runtime
@@ -44,18 +45,16 @@ class Stepper:
         team: Team,
         compiled: bool,
     ) -> None:
+        if recipe.early_recursions and not isinstance(network, DRRN):
+            raise InputError("The recipe has early_recursions, which only drrn takes.")
         device = runtime.device
         self.network, self.scales, self.recipe, self.runtime = network.to(device).train(), scales, recipe, runtime
         self.contract = Contract.of(network)
         self.growth = 1 if self.contract.takes_bicubic else scales[0]
         self.patch = recipe.patch_for(scales)
         self._lesson: Lesson | None = None
-        self.module = self._local = module
-        self.signature()  # a wrong output size shows here, and the memory layout settles before optimisers see it
-        if team.size > 1:
-            self.module = nn.parallel.DistributedDataParallel(self.module, find_unused_parameters=True)
-        if compiled:
-            self.module.compile(dynamic=False)
+        self._is_shared, self._is_compiled = team.size > 1, compiled
+        self._use(module)
         self.uses_graph = compiled and device.type == "cuda" and not distributed.is_initialized()
 
         self.mine = slice(team.rank, None, team.size)
@@ -66,6 +65,22 @@ class Stepper:
         self.dropped, self.error_sum = (torch.zeros((), device=device) for _ in range(2))
         self._build_optimisers()
         self._run: Callable[[], object] | None = None
+
+    def _use(self, module: nn.Module) -> None:
+        self.module = self._local = module
+        self.signature()  # a wrong output size shows here, and the memory layout settles before optimisers see it
+        if self._is_shared:
+            self.module = nn.parallel.DistributedDataParallel(self.module, find_unused_parameters=True)
+        if self._is_compiled:
+            self.module.compile(dynamic=False)
+
+    def grow(self, done: float) -> None:
+        """Give DRRN the recursions that the recipe has when the share `done` of the budget is spent."""
+        network = self.network
+        if isinstance(network, DRRN) and network.recursions != (due := self.recipe.recursions_at(done, UNITS)):
+            network.recursions = due
+            self._use(self.runtime.prepare(network, training=True))  # engines trace the network as it stands
+            self.release()
 
     @torch.no_grad()
     def signature(self) -> Signature:

@@ -130,6 +130,7 @@ class Trainer:
         if saved is None or saved[0].identity != self.progress.identity:
             return False
         self.stepper.restore(saved[1])
+        self.stepper.grow(self._share_done(saved[0]))
         if not behave_alike(self.stepper.signature(), saved[0].signature):
             self.stepper.restore(fresh)
             return False
@@ -141,11 +142,14 @@ class Trainer:
         if self.team.leads:
             notice(text)
 
+    def _share_done(self, progress: Progress) -> float:
+        minutes = self.job.minutes
+        return progress.seconds / (60 * minutes) if minutes else progress.step / self.recipe.steps
+
     @property
     def done(self) -> float:
         """The share of the budget that is spent."""
-        progress, minutes = self.progress, self.job.minutes
-        return progress.seconds / (60 * minutes) if minutes else progress.step / self.recipe.steps
+        return self._share_done(self.progress)
 
     def _save(self) -> None:
         if self.team.leads:
@@ -202,6 +206,7 @@ class Trainer:
     def _loop(self, interrupted: threading.Event) -> None:
         progress, recipe, job = self.progress, self.recipe, self.job
         page, page_number, saved_at = Page({}, {}), None, progress.seconds
+        self.stepper.grow(self.done)
         self._save()
         with progress_bar(f"Training {job.out.stem}", 1, hidden=not self.team.leads) as bar:
             while (done := self.done) < 1:
@@ -220,6 +225,7 @@ class Trainer:
                     synchronise(self.team.device)
                 now = progress.seconds + time.perf_counter() - began
                 progress.seconds, stop = self.team.largest(now, interrupted.is_set())
+                self.stepper.grow(self.done)
                 if is_check or self.done >= 1:
                     self._check(rate)
                     self._validate_if_due()
