@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -52,8 +53,8 @@ def size_text(pixels: Tensor) -> str:
     return f"{pixels.shape[-1]}×{pixels.shape[-2]}"
 
 
-def _ground_truth(image: Image, protocol: Protocol, scale: int) -> tuple[Tensor, Tensor | None]:
-    picture = protocol.screened(image.pair(scale)[0] if image.low else image.picture, image.id)
+def _ground_truth(image: Image, high: Picture, protocol: Protocol, scale: int) -> tuple[Tensor, Tensor | None]:
+    picture = protocol.screened(high, image.id)
     pixels, visible = protocol.pixels(picture, image.id), picture.visible()
     height, width = (side // scale * scale for side in pixels.shape[1:])
     least = -(-(WINDOW + 2 * scale) // scale) * scale
@@ -65,9 +66,8 @@ def _ground_truth(image: Image, protocol: Protocol, scale: int) -> tuple[Tensor,
     return pixels[:, :height, :width], valid
 
 
-def paired_low(image: Image, truth: Tensor, protocol: Protocol, scale: int) -> Tensor:
-    """The real input of `image`, whose ground truth `protocol` holds as `truth`."""
-    path, picture = image.low[scale].path, image.pair(scale)[1]
+def paired_low(picture: Picture, path: Path, truth: Tensor, protocol: Protocol) -> Tensor:
+    """The real input `picture`, from `path`, whose ground truth `protocol` holds as `truth`."""
     low = protocol.pixels(picture, str(path))
     if reason := find_mismatch(low.numpy(), truth.numpy(), protocol.peak):
         raise InputError(f"{path} does not match its ground truth: {reason}. Convert it, or pass --align.")
@@ -76,20 +76,23 @@ def paired_low(image: Image, truth: Tensor, protocol: Protocol, scale: int) -> T
 
 def prepare(images: Sequence[Image], protocol: Protocol, scale: int, device: torch.device) -> list[Batch]:
     """`images` cropped, degraded by `scale` under `protocol` unless they have pairs, and batched on `device`."""
-    groups = defaultdict(list)
+    groups, real_inputs = defaultdict(list), {}
     for image in images:
-        truth, valid = _ground_truth(image, protocol, scale)
+        high, real = image.pair(scale)
+        truth, valid = _ground_truth(image, high, protocol, scale)
+        if real is not None:
+            real_inputs[image.id] = paired_low(real, image.low[scale].path, truth, protocol)
         groups[truth.shape, image.picture.pixels.dtype, valid is None].append((image, truth, valid))
     batches = []
     for (_, dtype, _), members in groups.items():
         ids = [image.id for image, _, _ in members]
         truths = torch.stack([truth for _, truth, _ in members]).to(device)
         masks = [valid for _, _, valid in members if valid is not None]
-        if not images[0].low:
+        if not real_inputs:
             with exact_float32():
                 steps = truths.split(images_per_step(truths, device))
                 low = torch.cat([protocol.degrade(step, scale, dtype) for step in steps])
         else:
-            low = torch.stack([paired_low(image, truth, protocol, scale) for image, truth, _ in members])
+            low = torch.stack([real_inputs[image] for image in ids])
         batches.append(Batch(ids, truths, low.to(device), torch.stack(masks).to(device) if masks else None, dtype))
     return batches

@@ -63,8 +63,10 @@ class Image:
             )
         return low
 
-    def pair(self, scale: int) -> tuple[Picture, Picture]:
-        """Ground truth and input at `scale`, aligned if that was asked for."""
+    def pair(self, scale: int) -> tuple[Picture, Picture | None]:
+        """Ground truth and real input at `scale`, aligned if that was asked for. Without pairs, there is no input."""
+        if not self.low:
+            return self.picture, None
         low = self.low_at(scale)
         return aligned(self.picture, low.picture, scale, low.fit) if low.fit else (self.picture, low.picture)
 

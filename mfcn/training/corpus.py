@@ -60,7 +60,7 @@ class Reader:
     def grounds(self, image: Image) -> tuple[Kind, list[Ground]]:
         """A picture whole, or else each band that varies, unless the network takes all bands at once."""
         scale = self.scale
-        picture, low_picture = image.pair(scale) if image.low else (image.picture, None)
+        picture, low_picture = image.pair(scale)
         protocol = self.protocol(picture)
         picture = protocol.screened(picture, image.id)
         kind = Kind(picture.pixels.dtype, protocol.peak, isinstance(protocol, Luma), self._pairs)
@@ -71,7 +71,7 @@ class Reader:
         if low_picture:
             height, width = (side * scale for side in low_picture.pixels.shape[1:])
             pixels, visible = pixels[:, :height, :width], None if visible is None else visible[:height, :width]
-            low = _compact(paired_low(image, pixels, protocol, scale), kind)
+            low = _compact(paired_low(low_picture, image.low[scale].path, pixels, protocol), kind)
             if (covered := low_picture.visible()) is not None:
                 visible = repeated(covered, scale) & (True if visible is None else visible)
         pixels, valid = _compact(pixels, kind), None if visible is None else torch.from_numpy(visible)[None]
