@@ -10,3 +10,9 @@ def window_around(box: Rectangle, size: tuple[int, int], side: int) -> Rectangle
     left = min(max(left - (width - box_width) // 2, 0), size[0] - width)
     top = min(max(top - (height - box_height) // 2, 0), size[1] - height)
     return left, top, width, height
+
+
+def rows_and_columns(part: Rectangle) -> tuple[slice, slice]:
+    """The slices that cut `part` out of an image."""
+    left, top, width, height = part
+    return slice(top, top + height), slice(left, left + width)

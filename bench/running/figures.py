@@ -16,7 +16,7 @@ from mfcn.bench.running.plan import Plan
 from mfcn.bench.running.store import Store
 from mfcn.bench.running.worker import Outcome, Task
 from mfcn.bench.scoring.inputs import Batch, prepare
-from mfcn.bench.windows import window_around
+from mfcn.bench.windows import rows_and_columns, window_around
 from mfcn.data.dataset import Dataset, open_dataset
 from mfcn.data.names import Finder
 from mfcn.data.spec import DatasetSpec, FigureSpec
@@ -48,11 +48,6 @@ def _display(truth: np.ndarray, dtype: np.dtype) -> Display:
     return lambda pixels: Picture(((pixels[:count] - low) / span * 255).round().clip(0, 255).astype(np.uint8))
 
 
-def _cut(pixels: np.ndarray, window: Rectangle) -> np.ndarray:
-    left, top, width, height = window
-    return pixels[:, top : top + height, left : left + width]
-
-
 def wanted_figures(plan: Plan, data_plan: DatasetPlan) -> list[FigureSpec]:
     """The user's crops, else the set's declared figures; empty where they are to be chosen by rule."""
     labels = [other.dataset.label for other in plan.data_plans]
@@ -71,7 +66,8 @@ def _condition(data_plan: DatasetPlan, figure: FigureSpec) -> Condition:
 
 
 def _shown(data_plan: DatasetPlan, figure: FigureSpec) -> list[PlannedCase]:
-    cases = [planned for planned in data_plan.shown if planned.case.condition == _condition(data_plan, figure)]
+    condition = _condition(data_plan, figure)
+    cases = [planned for planned in data_plan.shown if planned.case.condition == condition]
     return [each for each in cases if not figure.models or each.method.spec.builtin in (*figure.models, None)]
 
 
@@ -107,9 +103,10 @@ class FigureMaker:
         self, figure: Figure, truth: np.ndarray, outputs: dict[str, Output], display: Display, at: Rectangle
     ) -> None:
         """Store the part `at` of `truth` and of `outputs`."""
-        figure.reference = self.store.put_picture(display(_cut(truth, at)))
+        part = rows_and_columns(at)
+        figure.reference = self.store.put_picture(display(truth[:, *part]))
         figure.panels = [
-            Panel(model=label, picture=self.store.put_picture(display(_cut(output.pixels, at))), scores=output.scores)
+            Panel(model=label, picture=self.store.put_picture(display(output.pixels[:, *part])), scores=output.scores)
             for label, output in outputs.items()
         ]
 
@@ -141,8 +138,8 @@ class FigureMaker:
         display, stride = _display(whole.numpy(), image.picture.pixels.dtype), math.ceil(max(size) / OVERVIEW_SIDE)
         figure.overview = self.store.put_picture(display(whole[:, ::stride, ::stride].numpy()))
         if batch is None:
-            left, top, width, height = window_around(window, size, max(window[2:]) + 2 * REAL_MARGIN)
-            low, at = whole[None, :, top : top + height, left : left + width], (at[0] - left, at[1] - top, *at[2:])
+            wider = window_around(window, size, max(window[2:]) + 2 * REAL_MARGIN)
+            low, at = whole[None, :, *rows_and_columns(wider)], (at[0] - wider[0], at[1] - wider[1], *at[2:])
             batch = Batch(
                 [image.id], torch.from_numpy(repeated(low.numpy(), scale)), low, None, image.picture.pixels.dtype
             )

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mfcn.bench.results import DatasetRecord, Figure, Finding, Rectangle, Run
-from mfcn.bench.windows import window_around
+from mfcn.bench.windows import rows_and_columns, window_around
 from mfcn.reports.tables.table import Cell, mark_best, number
 from mfcn.reports.tables.wording import under
 
@@ -43,7 +43,7 @@ class Exhibit:
         return left - window[0], top - window[1], width, height
 
     def crop(self, layer: Layer) -> np.ndarray:
-        return _cut(layer.pixels, self.box)
+        return layer.pixels[rows_and_columns(self.box)]
 
     def for_page(self, side: int) -> "Exhibit":
         """With a window of about `side` pixels; and of an image that may not be passed on, a quarter at most."""
@@ -60,15 +60,10 @@ class Exhibit:
             name: (each[0] + figure.window[0], each[1] + figure.window[1], *each[2:])
             for name, each in (("box", box), ("window", kept))
         }
-        layers = [replace(layer, pixels=_cut(layer.pixels, kept)) for layer in self.layers]
+        layers = [replace(layer, pixels=layer.pixels[rows_and_columns(kept)]) for layer in self.layers]
         return replace(
             self, figure=figure.model_copy(update=moved), layers=layers, overview=self.overview if is_free else None
         )
-
-
-def _cut(pixels: np.ndarray, part: Rectangle) -> np.ndarray:
-    left, top, width, height = part
-    return pixels[top : top + height, left : left + width]
 
 
 def picture_names(figure: Figure) -> list[str]:
