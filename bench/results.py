@@ -251,10 +251,6 @@ class Run(Record):
         cases = (case for case in self.cases if case.status != "ok" or case.error)
         return [f"{case.name}: {case.error or 'unfinished'}" for case in cases]
 
-    @property
-    def has_provisional_weights(self) -> bool:
-        return any(case.budget and case.budget.provisional and self.model(case.model).builtin for case in self.cases)
-
     def dataset(self, label: str) -> DatasetRecord:
         return next(dataset for dataset in self.datasets if dataset.label == label)
 

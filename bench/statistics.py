@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -107,18 +107,28 @@ def holm(p_values: list[float]) -> list[float]:
     return ascending[np.argsort(np.argsort(p_values))].tolist()
 
 
-def seed_margin(first: list[float], second: list[float]) -> float:
-    """Half of Student's interval for the difference of two models' means over their seeds.
+def _freedom(seeds: Sequence[Sequence[float]]) -> int:
+    return sum(len(scores) - 1 for scores in seeds if scores)
 
-    The variance is pooled, so a model with one checkpoint is taken to vary as the other does.
+
+def seed_deviation(seeds: Sequence[Sequence[float]]) -> float:
+    """The standard deviation between seeds, pooled over models. `seeds` has each model's scores, one for each seed."""
+    return math.sqrt(sum(float(np.var(scores)) * len(scores) for scores in seeds if scores) / _freedom(seeds))
+
+
+def seed_margin(seeds: Sequence[Sequence[float]], counts: Sequence[int]) -> float:
+    """Half of Student's interval for a difference of models' means over their seeds; 0 if no model has several.
+
+    Args:
+        seeds: For each model that shows how much seeds differ, its score with each. The others are taken to vary alike.
+        counts: For each model in the difference, the number of seeds in its mean.
     """
-    if not (freedom := sum(len(seeds) - 1 for seeds in (first, second) if seeds)):
+    if not (freedom := _freedom(seeds)):
         return 0
-    from scipy import stats
+    from scipy.special import stdtrit  # a quarter of the time that importing `scipy.stats` takes
 
-    variance = sum(float(np.var(seeds)) * len(seeds) for seeds in (first, second) if seeds) / freedom
-    spread = math.sqrt(variance * sum(1 / max(len(seeds), 1) for seeds in (first, second)))
-    return float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom)) * spread
+    error = seed_deviation(seeds) * math.sqrt(sum(1 / count for count in counts))
+    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * error
 
 
 def least_images(methods: int) -> int:
@@ -151,7 +161,8 @@ class Statistics:
         seeds = [self.means.of_seeds(case, metric) for case in cases]
         rows = np.column_stack([gaps.mean(1), ends, wins, p, holm(p)]).tolist()
         for first, second, row in zip(firsts, seconds, rows, strict=True):
-            row.append(seed_margin(seeds[first], seeds[second]))
+            both = (seeds[first], seeds[second])
+            row.append(seed_margin(both, [max(len(scores), 1) for scores in both]))
             yield Comparison(cases[first], cases[second], metric, count, *row)
 
     def _pairs(self, condition: Condition, metric: str) -> dict[tuple[str, str], Comparison]:

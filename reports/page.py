@@ -17,7 +17,7 @@ from mfcn.reports.paper import table_numbers
 from mfcn.reports.tables.comparisons import RULE, SCOPE
 from mfcn.reports.tables.cost import timing_environments
 from mfcn.reports.tables.ranking import headlines
-from mfcn.reports.tables.wording import condition_title, exhibit_key, protocol_sentence
+from mfcn.reports.tables.wording import budget_caution, condition_title, exhibit_key, protocol_sentence
 from mfcn.support.errors import listing
 
 PAGE_PIXELS = 1_600_000  # shared among the windows of the figures' panels
@@ -119,6 +119,7 @@ def render_page(run: Run, tables: Tables, exhibits: dict[str, Exhibit], files: F
         plot=data_uri(plot["png"]) if isinstance(plot["png"], bytes) else None,
         headlines=headlines(run, tables.standings),
         cautions=cautions(run),
+        budget_caution=budget_caution(run),
         too_few_images=_too_few_images(run),
         scored_on=list(dict.fromkeys(env for case in run.cases for env in case.environments)),
         timed_on=timing_environments(run),

@@ -1,15 +1,18 @@
 """All that is particular to the MFCN paper: its ablation, its tables' numbers, and its claims beside ours."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import product
 from statistics import fmean
 
 import numpy as np
 
 from mfcn.bench.means import Means
+from mfcn.bench.repeats import stored_repeats
 from mfcn.bench.results import Condition, Run
 from mfcn.bench.statistics import interval
-from mfcn.reports.tables.comparisons import SCOPE, difference_form, interval_cell
+from mfcn.reports.tables.comparisons import difference_form, interval_cell
 from mfcn.reports.tables.cost import timing_environments
 from mfcn.reports.tables.quality import mean_scores
 from mfcn.reports.tables.table import Cell, Column, Group, Table, number
@@ -33,11 +36,24 @@ LEADS = (
 SEVEN = ("bicubic", "srcnn", "fsrcnn", "vdsr", "drrn", "symrcn", "mfcn")
 AUTHORS = ("srcnn@authors", "fsrcnn@authors", "vdsr@authors")
 CONDITIONS = [Condition(dataset, scale) for dataset in BOTH for scale in USUAL_SCALES]
+AIRPLANE = "airplane/airplane94"
 Row = list[Cell]
 
 
-def _row(claim: str, stated: str, measured: str, holds: bool) -> Row:
-    return [Cell(claim), Cell(stated), Cell(measured), Cell(""), Cell("agrees" if holds else "contradicted")]
+def _row(claim: str, stated: str, measured: str, holds: bool, may_be_luck: bool = False) -> Row:
+    verdict = "within the seeds' spread" if may_be_luck else "agrees" if holds else "contradicted"
+    return [Cell(claim), Cell(stated), Cell(measured), Cell(""), Cell(verdict)]
+
+
+def _seed_margin(models: Sequence[str], metric: str, datasets: Sequence[str]) -> float:
+    """Of the difference between two `models`. Bicubic and the authors' weights had no seed of ours."""
+    return stored_repeats().margin(metric, datasets, sum(model not in ("bicubic", *AUTHORS) for model in models))
+
+
+def _widened(gaps: np.ndarray, margin: float) -> tuple[float, float]:
+    """The interval of their mean, with the independent `margin` for seeds added in quadrature."""
+    mean, (low, high) = float(gaps.mean()), interval(gaps)
+    return mean - math.hypot(mean - low, margin), mean + math.hypot(high - mean, margin)
 
 
 def _gaps(run: Run, rival: str, metric: str, datasets: Sequence[str]) -> np.ndarray | None:
@@ -58,7 +74,7 @@ def _lead_rows(run: Run) -> Iterator[tuple[str, Row]]:
     for place, rival, metric, stated, datasets in LEADS:
         if (gaps := _gaps(run, rival, metric, datasets)) is None:
             continue
-        low, high = interval(gaps)
+        low, high = _widened(gaps, _seed_margin(("mfcn", rival), metric, datasets))
         verdicts = {
             "contradicted": high < 0,
             "within noise of no lead": low <= 0,
@@ -79,16 +95,31 @@ def _lead_rows(run: Run) -> Iterator[tuple[str, Row]]:
         )
 
 
+def _leads(means: Means, claimed: str, rivals: Sequence[str]) -> Iterator[list[tuple[float, float]]]:
+    """For each mean of the paper's Table 2: the lead of `claimed` over each rival, and the seeds' margin of that."""
+    for condition, metric in product(CONDITIONS, ("psnr", "ssim")):
+        cases = (means.run.scored(condition, model) for model in (claimed, *rivals))
+        scores = {case.model: means.of(case, metric) for case in cases if case}
+        yield [
+            (scores[claimed] - scores[rival], _seed_margin((claimed, rival), metric, [condition.dataset]))
+            for rival in rivals
+            if rival != claimed
+        ]
+
+
 def _extreme_rows(run: Run) -> Iterator[tuple[str, Row]]:
     """Against baselines that were trained like MFCN, and against their authors' weights."""
     means = Means(run)
-    for claimed, pick, claim in (("bicubic", min, "Bicubic is lowest"), ("mfcn", max, "MFCN is highest")):
+    for claimed, sign, claim in (("bicubic", -1, "Bicubic is lowest"), ("mfcn", 1, "MFCN is highest")):
         for rivals, among in ((SEVEN, ""), (AUTHORS, " beside authors' weights")):
-            fields = [[run.scored(condition, model) for model in {claimed, *rivals}] for condition in CONDITIONS]
-            if all(map(all, fields)):
-                scores = [{c.model: means.of(c, m) for c in cases if c} for cases in fields for m in ("psnr", "ssim")]
-                count = sum(each[claimed] == pick(each.values()) for each in scores)
-                yield "Table 2", _row(claim + among, "always", f"{count} of {len(scores)} means", count == len(scores))
+            if not all(run.scored(condition, model) for condition in CONDITIONS for model in (claimed, *rivals)):
+                continue
+            fields = list(_leads(means, claimed, rivals))
+            count = sum(all(sign * lead >= 0 for lead, _ in field) for field in fields)
+            is_clear = all(sign * lead > margin for field in fields for lead, margin in field)
+            is_refuted = any(sign * lead < -margin for field in fields for lead, margin in field)
+            measured = f"{count} of {len(fields)} means"
+            yield "Table 2", _row(claim + among, "always", measured, is_clear, not (is_clear or is_refuted))
 
 
 def _time_rows(run: Run) -> Iterator[tuple[str, Row]]:
@@ -105,11 +136,12 @@ def _time_rows(run: Run) -> Iterator[tuple[str, Row]]:
 
 def _figure_rows(run: Run) -> Iterator[tuple[str, Row]]:
     ours, theirs = (run.scored(Condition("ucmerced", 4), model) for model in ("mfcn", "symrcn"))
-    if ours and theirs and "airplane/airplane94" in (images := run.dataset("ucmerced").images):
-        index = images.index("airplane/airplane94")
+    if ours and theirs and AIRPLANE in (images := run.dataset("ucmerced").images):
+        index = images.index(AIRPLANE)
         gap = theirs.scores["psnr"][index] - ours.scores["psnr"][index]
         claim = "SymRCN against MFCN on Airplane94 ×4"
-        yield "Figure 7", _row(claim, "slightly above", f"{number(gap, '+.3f').text} dB", gap > 0)
+        may_be_luck = abs(gap) <= stored_repeats().margin("psnr", ["ucmerced"], image=AIRPLANE)
+        yield "Figure 7", _row(claim, "slightly above", f"{number(gap, '+.3f').text} dB", gap > 0, may_be_luck)
 
 
 def ablation_table(means: Means) -> Table | None:
@@ -143,11 +175,14 @@ def claims_table(run: Run) -> Table | None:
         for place, row in rows(run):
             groups.setdefault(place, Group(f"The paper's {place}", [])).rows.append(row)
     columns = [Column(title) for title in ("Claim", "The paper", "Measured", "95% interval", "Verdict")]
+    repeats = stored_repeats()
     caption = (
-        "Leads are averaged over the scales and the claim's data sets, paired by image, with uncorrected bootstrap "
-        "intervals. The paper does not say that it trained its baselines again, so MFCN is set against ours, trained "
-        f"like it, and against their authors' weights. {SCOPE} The paper's splits, weights and code are not public, "
-        f"and it timed Caffe on a Tesla K20c, so a difference here does not show an error there. "
+        "Leads are averaged over the scales and the claim's data sets, and paired by image. Their intervals are "
+        "uncorrected, and cover both the choice of images, by the bootstrap, and the training seed, by Student's "
+        f"margin for the spread of MFCN, its ablations and SymRCN at ×{repeats.scale} after "
+        f"{repeats.seeds_budget.steps:,} steps. The paper does not say that it trained its baselines again, so MFCN is "
+        "set against ours, trained like it, and against their authors' weights. The paper's splits, weights and code "
+        "are not public, and it timed Caffe on a Tesla K20c, so a difference here does not show an error there. "
         f"{protocol_sentence(run)}"
     )
     return Table("claims", "The paper's claims", caption, columns, [*groups.values()], "Place") if groups else None

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from helpers import read, save
+from helpers import REPOSITORY, read, save
 
 import mfcn
 from mfcn.models.card import read_card
@@ -11,6 +11,7 @@ from mfcn.training import trainer
 from mfcn.training.budgets import BUDGETS, SharedBudget
 from mfcn.training.bundle import Zoo
 from mfcn.training.recipe import Recipe
+from mfcn.training.repeats import repeated_jobs, repeats_of
 from mfcn.zoo.weights import find_weights
 
 pytestmark = pytest.mark.usefixtures("tiles")
@@ -35,6 +36,19 @@ def test_zoo_jobs_are_those_that_made_the_bundled_checkpoints():
     assert {job.out.name for job in jobs} == {path.name for path in find_weights("mfcn", 2).path().parent.iterdir()}
     for job in jobs:
         assert_made_by(job, find_weights(job.model, job.scales[0]).path())
+
+
+def test_the_checkpoints_at_the_medium_budget_are_what_its_jobs_make():
+    zoo = Zoo(REPOSITORY / "checkpoints/medium", "medium")
+    jobs = {job.out: job for job in zoo.jobs() if job.out.exists()}
+    for path, job in jobs.items():
+        job.rate, searched = read_card(path).training.settings["rate"], zoo.rates_to_try(job)
+        assert job.rate in searched
+    jobs |= {repeat.out: repeat for first in repeated_jobs(zoo) for repeat in repeats_of(first)}
+    kept = list(zoo.folder.rglob("*.safetensors"))
+    assert kept
+    for path in kept:
+        assert_made_by(jobs[path], path)
 
 
 def test_zoo_trains_every_network_and_continues():

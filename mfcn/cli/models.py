@@ -120,7 +120,7 @@ def list_models() -> None:
         if weights := find_weights(name):
             card = None if weights.download else read_card(weights.path())
             scales = " ".join(f"×{scale}" for scale in USUAL_SCALES if find_weights(name, scale))
-            state = card.training.budget.stated if card else f"downloaded on first use; {scales}"
+            state = str(card.training.budget) if card else f"downloaded on first use; {scales}"
             row += [state, weights.trained_on, f"{weights.citation}, {weights.licence}"]
         rows.append([*row, "", "", ""][:5])
     print_rows(("Name", "After", "Weights", "Trained on", "Credit and terms"), rows)

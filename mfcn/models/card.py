@@ -13,7 +13,6 @@ from mfcn.support.settings import explain
 
 FORMAT = 1
 METADATA_KEY = "mfcn"
-FULL_BUDGET_PIXELS = 12_000 * 64 * 70**2
 Signature = list[float]  # a few numbers that tell networks apart by what they do, whatever files they came from
 SAME_LEVELS = 0.01  # devices and engines agree far within this, in 8-bit levels
 
@@ -27,13 +26,9 @@ class Budget(BaseModel):
     earlier_steps: int = 0  # of the checkpoints that it started from, where they say
 
     @property
-    def provisional(self) -> bool:
-        return self.steps * self.batch * self.patch**2 < FULL_BUDGET_PIXELS
-
-    @property
-    def stated(self) -> str:
-        """For a bundled checkpoint, with the warning that is due."""
-        return f"{self}; provisional" if self.provisional else str(self)
+    def pixels(self) -> int:
+        """Of ground truth, over all its steps."""
+        return self.steps * self.batch * self.patch**2
 
     def __str__(self) -> str:
         start = "fine-tuned for " if self.fine_tuned else ""

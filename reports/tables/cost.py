@@ -88,8 +88,7 @@ def runtime_tables(run: Run) -> list[Table]:
 def models_table(run: Run) -> Table:
     rows = []
     for model in run.models:
-        found = [case.budget for case in run.cases if case.model == model.label and case.budget]
-        budgets = dict.fromkeys(budget.stated if model.builtin else str(budget) for budget in found)
+        budgets = dict.fromkeys(str(case.budget) for case in run.cases if case.model == model.label and case.budget)
         counts = {len(case.seeds) for case in run.cases if case.model == model.label and case.seeds}
         unknown = ("the authors' own" if model.training_data else "none") if model.builtin else "not recorded"
         budget = (" / ".join(budgets) or unknown) + "".join(f"; {count} seeds" for count in counts)

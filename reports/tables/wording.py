@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 
 from mfcn.bench.means import Means
+from mfcn.bench.repeats import stored_repeats
 from mfcn.bench.results import PAIRS, UNNAMED_DEGRADATIONS, Condition, Run
 from mfcn.imaging.degradations import Degradation
 from mfcn.reports.tables.table import Cell
 from mfcn.support.errors import listing
 from mfcn.support.files import digest
+from mfcn.zoo.weights import PAPERS_IMAGES, find_weights
 
 MOST_NAMED = 12
 MARKING = "Best in bold, second best underlined."
@@ -83,6 +85,20 @@ def pair_notes(run: Run) -> list[str]:
     return [f"The pairs of {dataset.title} at ×{scale}: {summary}." for dataset, scale, summary in found]
 
 
+def budget_caution(run: Run) -> str:
+    """How far the ranking of the networks that share a budget holds; empty if `run` has none of them."""
+    found = (find_weights(model.builtin) for model in run.models if model.builtin)
+    if not any(weights.training_data == PAPERS_IMAGES for weights in found if weights):
+        return ""
+    repeats = stored_repeats()
+    bundled, longest, gain = repeats.gain()
+    return (
+        f"The bundled networks that share a budget have not converged: at ×{repeats.scale}, MFCN gains {gain:.2f} dB "
+        f"from {longest.pixels / bundled.pixels:.0f} times the training. Seeds of it and of its closest rivals have a "
+        f"standard deviation of {repeats.deviation():.3f} dB."
+    )
+
+
 def protocol_sentence(run: Run) -> str:
     names = [name for name in run.degradations if name != PAIRS]
     titles = [Degradation.parse(name).title for name in names]
@@ -104,6 +120,4 @@ def protocol_sentence(run: Run) -> str:
         sentence += f" Computed in {', '.join(sorted(reduced))}."
     if any(case.is_stored for case in run.cases):
         sentence += " The built-in models' scores are those stored with mfcn-bench, for the same pixels."
-    if run.has_provisional_weights:
-        sentence += " The bundled weights are provisional."
-    return sentence
+    return f"{sentence} {budget_caution(run)}".rstrip()
