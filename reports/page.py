@@ -14,7 +14,7 @@ from mfcn.reports.figures.crops import ERROR_COLOURS, FULL_ERROR, context_of, dr
 from mfcn.reports.figures.drawing import FRAME_COLOUR, PAGE_INCHES, PNG_DPI, POINTS_PER_INCH, to_pdf
 from mfcn.reports.figures.exhibits import Exhibit
 from mfcn.reports.paper import table_numbers
-from mfcn.reports.tables.comparisons import RULE, SCOPE
+from mfcn.reports.tables.comparisons import SCOPE, noise_rule
 from mfcn.reports.tables.cost import timing_environments
 from mfcn.reports.tables.ranking import headlines
 from mfcn.reports.tables.wording import budget_caution, condition_title, exhibit_key, protocol_sentence
@@ -124,7 +124,7 @@ def render_page(run: Run, tables: Tables, exhibits: dict[str, Exhibit], files: F
         scored_on=list(dict.fromkeys(env for case in run.cases for env in case.environments)),
         timed_on=timing_environments(run),
         protocol=protocol_sentence(run),
-        rule=RULE,
+        rule=noise_rule(run),
         scope=SCOPE,
         numbers=table_numbers(run),
         condition_title=condition_title,

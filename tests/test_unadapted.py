@@ -104,6 +104,7 @@ def test_seeds_are_one_row_with_a_mean_and_a_deviation(tiles, seeds):
     row = re.search(r"Mine & .*", mfcn.open_run("run").latex())[0]
     assert rf"$\pm$ {stdev(single):.2f}" in row and r"5\% of X" in row and r"A \& B 2026" in results.latex("models")
     assert results.tables["quality"]["×2 PSNR deviation"][0] == pytest.approx(stdev(single))
+    assert "must also exceed Student" in results.latex("findings")
     assert results.run.cases[0].timing and results.run.figures[0].panels[0].model == "Mine"
     assert (results.compare("Mine")["seed_margin"] > stdev(single)).all() and results.compare("Mine")[
         "within_noise"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from mfcn.bench.metrics import Metric
+from mfcn.bench.results import Run
 from mfcn.bench.statistics import Comparison, Statistics
 from mfcn.reports.tables.table import Cell, Column, Group, Table, number
 from mfcn.reports.tables.wording import left_out_notes, model_cell, protocol_sentence, table_name, training_note, under
@@ -12,10 +13,16 @@ RULE = (
     "signed-rank test gives p < 0.05 after Holm's correction for all pairs of methods on that set. The two can "
     "disagree, as when a method wins most images narrowly and loses a few badly."
 )
+SEEDS_RULE = "Where a model has several seeds, the difference must also exceed Student's 95% margin for them."
 SCOPE = (
     "This covers the choice of test images, taken as independent, and the training seed only where a model has several."
 )
 PARTS = ("Δ", "95% interval", "p", "Verdict")
+
+
+def noise_rule(run: Run) -> str:
+    """What makes a difference more than noise, as far as it applies to `run`."""
+    return f"{RULE} {SEEDS_RULE}" if any(case.seeds for case in run.cases) else RULE
 
 
 def interval_cell(low: float, high: float, form: str) -> Cell:
@@ -50,7 +57,7 @@ def _tables(statistics: Statistics, *names: str) -> list[Table]:
     columns += [Column(part, metric.heading) for metric in metrics for part in PARTS]
     caption = (
         f"Δ is the method's score less {title}'s, paired by image. Wins is the share of images on which the method "
-        f"is ahead. {RULE} {SCOPE} {protocol_sentence(run)}"
+        f"is ahead. {noise_rule(run)} {SCOPE} {protocol_sentence(run)}"
     )
     rows: dict[str, dict[str, list[list[Cell]]]] = defaultdict(lambda: defaultdict(list))
     for found in statistics.against(base, names[0]):

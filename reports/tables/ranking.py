@@ -10,7 +10,7 @@ from mfcn.bench.extremes import HARM_DB, bicubic_case, worst_harm
 from mfcn.bench.results import Case, Condition, Run, Timing
 from mfcn.bench.statistics import Statistics
 from mfcn.reports.tables.breakdown import classes
-from mfcn.reports.tables.comparisons import RULE
+from mfcn.reports.tables.comparisons import noise_rule
 from mfcn.reports.tables.cost import cost_cells, fastest_timing, milliseconds, timing_environments
 from mfcn.reports.tables.quality import mean_cell
 from mfcn.reports.tables.table import Cell, Column, Group, Table, mark_best, number
@@ -109,7 +109,7 @@ def findings_table(statistics: Statistics, standings: list[Standing]) -> Table:
         for each in standings
     ]
     titles = ("Set", "Best", "Within noise of it", f"Fastest within {MARGIN_DB} dB", "Below bicubic")
-    caption = f"By mean PSNR. {RULE} {protocol_sentence(run)}"
+    caption = f"By mean PSNR. {noise_rule(run)} {protocol_sentence(run)}"
     groups = [Group("", rows)] if rows else []
     return Table("findings", "What was found", caption, list(map(Column, titles)), groups).without_empty_columns()
 
