@@ -81,7 +81,8 @@ def gpu(session: nox.Session) -> None:
     found = session.run("python", "-c", device, silent=True, success_codes=(0, 1)) or ""
     if "with torch 2" not in found:
         session.error("torch sees no CUDA device")
-    tests = session.run("pytest", "-q", "-rA", "--tb=short", "-m", "cuda", silent=True, success_codes=(0, 1)) or ""
+    command = ["pytest", "-q", "-rA", "--tb=short", "tests/test_cuda.py"]
+    tests = session.run(*command, silent=True, success_codes=(0, 1)) or ""
     figures.write_text(f"{found}\n{tests}", encoding="utf-8")
     session.run("pytest", "perf", "-q", "-k", "gpu or test_step", f"--figures={figures}", *session.posargs)
     if " failed" in tests.splitlines()[-1] or " error" in tests.splitlines()[-1]:

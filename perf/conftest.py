@@ -89,8 +89,10 @@ def race(processes, request):
 
     def run(group, contenders, rounds=7, seconds=0.06):
         times = {name: [] for name in contenders}
-        for name, (factory, *arguments) in contenders.items():
-            processes[name].submit(_set_up, factory, arguments).result()
+        # Side by side, since nothing is timed yet.
+        ready = [processes[name].submit(_set_up, factory, rest) for name, (factory, *rest) in contenders.items()]
+        for each in ready:
+            each.result()
         for _ in range(rounds):
             for name in contenders:
                 times[name].append(processes[name].submit(_timed, seconds).result())

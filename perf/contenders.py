@@ -140,7 +140,10 @@ def network_call(engine, name, precision="fp32", scale=2, side=128, batch=1, cal
 
 
 def training_step(engine, precision, name, scale, batch, patch, width=None):
-    """A whole step of recipe `fast`. The engine `bare` is torch's forward and backward pass and nothing else."""
+    """A whole step of recipe `fast`. The engine `bare` is torch's forward and backward pass and nothing else.
+
+    On a GPU, `compiled` is `eager` with `--compile`.
+    """
     from mfcn.engines.promotion import Promotion
     from mfcn.engines.runtime import Runtime
     from mfcn.imaging.degradations import BICUBIC
@@ -164,12 +167,11 @@ def training_step(engine, precision, name, scale, batch, patch, width=None):
             synchronise(DEVICE)
 
         return work
-    runtime, recipe = (
-        Runtime.choose(str(DEVICE), precision, engine),
-        find_recipe("fast", name, batch=batch, patch=patch),
-    )
+    compiled = engine == "compiled"
+    runtime = Runtime.choose(str(DEVICE), precision, "eager" if compiled else engine)
+    recipe = find_recipe("fast", name, batch=batch, patch=patch)
     module = Promotion(network, runtime).attempt(0) or runtime.prepare(network, training=True)
-    stepper = Stepper(network, module, [scale], recipe, runtime, Team(DEVICE), compiled=False)
+    stepper = Stepper(network, module, [scale], recipe, runtime, Team(DEVICE), compiled)
     grounds = [Ground(torch.from_numpy(image.picture.pixels).to(DEVICE)) for image in opened("sample").images()]
     lesson = Lesson(Kind(np.dtype(np.uint8), 255, is_colour=True, pairs=None), Pool(grounds, patch), BICUBIC)
     steps = itertools.count()

@@ -42,8 +42,9 @@ def test_published(race, data, name):
 
 
 @pytest.mark.skipif(DEVICE.type != "cuda", reason="no CUDA device")
-@pytest.mark.parametrize("engine", ["triton", "eager", "cuda graphs", "torch.compile"])
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
 @pytest.mark.parametrize("batch", [1, 64])
-def test_mfcn_on_a_gpu(contend, engine, batch):
-    arguments = (engine, "mfcn", "fp16", 2, 128, batch, 100)
-    contend(f"mfcn, fp16, batch {batch}", engine, contenders.network_call, *arguments, rounds=9, warm_up=2, per=100)
+def test_mfcn_on_a_gpu(race, precision, batch):
+    engines = ["triton", "eager", "cuda graphs"] + ["torch.compile"] * (precision == "fp16")
+    entries = {engine: (contenders.network_call, engine, "mfcn", precision, 2, 128, batch, 10) for engine in engines}
+    race(f"Ten calls of mfcn ×2 from 128², {precision}, batch {batch}", entries, rounds=5)

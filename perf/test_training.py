@@ -11,9 +11,13 @@ from contenders import DEVICE
 
 from mfcn.engines.runtime import Runtime
 from mfcn.imaging.colour import luma
+from mfcn.imaging.degradations import BICUBIC
 from mfcn.imaging.resize import resize_8bit
+from mfcn.models.contract import Contract
 from mfcn.training import trainer
+from mfcn.training.corpus import Reader
 from mfcn.training.job import TrainingJob
+from mfcn.training.validation import validation_psnr
 from mfcn.zoo.architectures import ARCHITECTURES
 from mfcn.zoo.loaded import LoadedModel
 from mfcn.zoo.spec import ModelSpec
@@ -57,14 +61,11 @@ def conventional(steps):
             torch.nn.functional.l1_loss(network(low.to(DEVICE)), truth.to(DEVICE)).backward()
             adam.step()
         validation = [contenders.opened(f"{name}:val") for name in ("ucmerced", "resisc45")]
+        readers = [Reader(dataset, Contract.of(network), SCALE) for dataset in validation]
+        loaded = LoadedModel(network, ModelSpec.parse("mfcn"))
         return {
             "steps": steps,
-            "psnr": round(
-                trainer.validation_psnr(
-                    LoadedModel(network, ModelSpec.parse("mfcn")), validation, [SCALE], Runtime.choose()
-                ),
-                3,
-            ),
+            "psnr": round(validation_psnr(loaded, readers, [SCALE], [BICUBIC], Runtime.choose()), 3),
         }
 
     return work

@@ -178,13 +178,3 @@ def test_triton_kernels_in_the_interpreter_and_through_the_compiler():
     for mode, flag in (("interpret", "1"), ("compile", "0")):
         environment = os.environ | {"TRITON_INTERPRET": flag, "TRITON_CACHE_DIR": str(Path.cwd())}
         subprocess.run([sys.executable, script, mode], env=environment, check=True)
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("engine", ["eager", "triton"])
-def test_cuda_agrees_with_the_cpu(tiles, engine):
-    on_cpu = run(datasets=tiles, device="cpu", out="cpu")
-    on_gpu = run(datasets=tiles, device="cuda", engine=engine, timing=True, out="gpu")
-    for first, second in zip(on_cpu.cases, on_gpu.cases, strict=True):
-        assert second.scores["psnr"] == pytest.approx(first.scores["psnr"], abs=0.002)
-        assert second.timing.environment.device == torch.cuda.get_device_name()

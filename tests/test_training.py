@@ -224,10 +224,3 @@ def test_drrn_grows_its_recursions_and_continues_at_the_depth_where_it_stopped(m
 def test_only_drrn_takes_a_recipe_that_grows():
     with pytest.raises(mfcn.InputError, match="only drrn"):
         train("a", "fsrcnn", recipe="growing")
-
-
-@pytest.mark.cuda
-def test_compiled_graphs_train_as_eager_steps_do():
-    options = {"model": "fsrcnn", "device": "cuda", "precision": "fp16", "steps": 400}
-    eager, graphed = (train(str(flag), compile=flag, **options)[1][-1]["psnr"] for flag in (False, True))
-    assert graphed == pytest.approx(eager, abs=0.1)

@@ -73,7 +73,7 @@ def train(
     device: Device = None,
     precision: Precision = None,
     engine: EngineName = None,
-    compiled: Annotated[bool, Option("--compile", help="torch.compile, and CUDA graphs on a GPU.")] = False,
+    compiled: Annotated[bool, Option("--compile", help="Pass the network through torch.compile.")] = False,
     memory_mb: Annotated[float | None, Option(help="The most image data to hold on the device.")] = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -76,9 +76,10 @@ class Enlarge(nn.Module):
         self.register_buffer("kernel", kernel.float().repeat(channels, 1, 1, 1), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.pad(x, (1, 1, 1, 1), mode="replicate")
-        x = torch.cat([x[:, :, 2:3], x, x[:, :, -3:-2]], 2)
-        x = torch.cat([x[..., 2:3], x, x[..., -3:-2]], 3)
+        # Mirrors two pixels, one at a time. With `F.pad` for the first, torch 2.11 fails to compile it for a GPU.
+        for near, far in ((slice(0, 1), slice(-1, None)), (slice(2, 3), slice(-3, -2))):
+            x = torch.cat([x[:, :, near], x, x[:, :, far]], 2)
+            x = torch.cat([x[..., near], x, x[..., far]], 3)
         with nullcontext() if x.is_meta else torch.autocast(x.device.type, enabled=False):  # stays in float32
             return F.pixel_shuffle(F.conv2d(x, self.kernel, groups=self.channels), self.scale)
 

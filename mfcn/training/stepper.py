@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from statistics import fmean
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -55,7 +56,9 @@ class Stepper:
         self._lesson: Lesson | None = None
         self._is_shared, self._is_compiled = team.size > 1, compiled
         self._use(module)
-        self.uses_graph = compiled and device.type == "cuda" and not distributed.is_initialized()
+        # A user's own `forward` may branch or wait for the device, which a graph cannot replay.
+        is_replayable = compiled or self.contract.traceable
+        self.uses_graph = is_replayable and device.type == "cuda" and not distributed.is_initialized()
 
         self.mine = slice(team.rank, None, team.size)
         self.random = torch.zeros(recipe.batch, RANDOM_NUMBERS, dtype=torch.int64, device=device)
@@ -67,12 +70,12 @@ class Stepper:
         self._run: Callable[[], object] | None = None
 
     def _use(self, module: nn.Module) -> None:
-        self.module = self._local = module
+        self._local = module
         self.signature()  # a wrong output size shows here, and the memory layout settles before optimisers see it
         if self._is_shared:
-            self.module = nn.parallel.DistributedDataParallel(self.module, find_unused_parameters=True)
-        if self._is_compiled:
-            self.module.compile(dynamic=False)
+            module = nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+        # `_local` stays as it is, or each call of `signature` would compile for its own shape and modes.
+        self.module = cast(nn.Module, torch.compile(module, dynamic=False)) if self._is_compiled else module
 
     def grow(self, done: float) -> None:
         """Give DRRN the recursions that the recipe has when the share `done` of the budget is spent."""
