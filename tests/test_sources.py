@@ -1,5 +1,6 @@
 import os
 import pickle
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from safetensors.torch import save_file
 
 import mfcn
 from mfcn.models.card import read_card
-from mfcn.models.checkpoints import save_checkpoint
+from mfcn.models.checkpoints import read_weights, save_checkpoint
 from mfcn.zoo.weights import find_weights
 
 IMAGE = noise(12, 14, 3)
@@ -26,7 +27,8 @@ def with_weights(path, scale=2):
     return mfcn.load({"source": "net.py:build", "weights": path}, scale)
 
 
-def test_checkpoint_wrappings_give_one_output(weights):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_checkpoint_wrappings_give_one_output(weights, zipped):
     save_file({name: tensor.contiguous() for name, tensor in weights.items()}, "bare.safetensors")
     expected = with_weights("bare.safetensors")(IMAGE)
     assert not np.array_equal(expected, mfcn.load("net.py:build", 2)(IMAGE))
@@ -34,8 +36,31 @@ def test_checkpoint_wrappings_give_one_output(weights):
     stale = {name: tensor * 0 for name, tensor in weights.items()}
     wrapped = [{key: weights} for key in ("params", "state_dict")] + [{"params": stale, "params_ema": weights}]
     for content in (weights, prefixed, {"state_dict": prefixed, "epoch": 3}, *wrapped):
-        torch.save(content, "w.pth")
+        torch.save(content, "w.pth", _use_new_zipfile_serialization=zipped)
         assert np.array_equal(with_weights("w.pth")(IMAGE), expected)
+
+
+def test_weights_from_before_torch_1_6_keep_their_types_views_and_neighbours():
+    base = torch.arange(24.0).view(2, 3, 4)
+    saved = {"turned": base.permute(2, 0, 1), "part": base[1, 1:], "parameter": torch.nn.Parameter(base + 1)}
+    saved |= {"half": base.half(), "count": torch.tensor(7), "empty": torch.zeros(0, 3), "mask": base > 5}
+    adam = torch.optim.Adam([saved["parameter"]])
+    schedule = torch.optim.lr_scheduler.MultiStepLR(adam, [3])
+    content = {"model": saved, "optimiser": adam.state_dict(), "schedule": schedule.state_dict()}
+    torch.save(content, "old.pth", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(read_weights(Path("old.pth")), saved, rtol=0, atol=0)
+
+
+def test_a_damaged_file_from_before_torch_1_6_is_refused_or_read_but_never_crashes(weights):
+    torch.save(weights, "old.pth", _use_new_zipfile_serialization=False)
+    whole, random = Path("old.pth").read_bytes(), np.random.default_rng(0)
+    for place in random.integers(len(whole), size=200):
+        Path("cut.pth").write_bytes(whole[:place])
+        with pytest.raises(mfcn.InputError, match=r"cut\.pth"):
+            read_weights(Path("cut.pth"))
+        Path("changed.pth").write_bytes(whole[:place] + random.bytes(1) + whole[place + 1 :])
+        with suppress(mfcn.InputError):
+            assert all(isinstance(each, torch.Tensor) for each in read_weights(Path("changed.pth")).values())
 
 
 class Payload:
@@ -55,7 +80,8 @@ def test_bad_checkpoints_are_refused(weights):
         with_weights("w.pth")
     torch.save({"params": Payload()}, "zipped.pth")
     Path("plain.pth").write_bytes(pickle.dumps(Payload(), 2))
-    for path in ("zipped.pth", "plain.pth"):
+    torch.save({"params": Payload()}, "old.pth", _use_new_zipfile_serialization=False)
+    for path in ("zipped.pth", "plain.pth", "old.pth"):
         with pytest.raises(mfcn.InputError, match="pickled code"):
             with_weights(path)
     assert not Path("ran").exists()

@@ -1,16 +1,17 @@
 """Reading and writing weights. Nothing here runs pickled code."""
 
 import pickle
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from mfcn.models.card import METADATA_KEY, Card
+from mfcn.models.legacy_weights import read_legacy_weights
 from mfcn.support.errors import InputError, listing
 from mfcn.support.files import write_file
 
@@ -21,24 +22,28 @@ class WrongShapeError(InputError):
     """Weights do not fit a network, as when they are for another scale."""
 
 
+def _read_file(path: Path) -> Any:
+    if path.suffix.lower() == ".safetensors":
+        return load_file(path)
+    if zipfile.is_zipfile(path):
+        return torch.load(path, map_location="cpu", weights_only=True)
+    return read_legacy_weights(path.read_bytes())
+
+
 def read_weights(path: Path, keys: Sequence[str] = ()) -> dict[str, Tensor]:
     """The state_dict in `path`: bare, or under the first that it has of `keys` and the usual wrappers."""
-    content: Any
     try:
-        if path.suffix.lower() == ".safetensors":
-            content = load_file(path)
-        else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
+        content = _read_file(path)
     except pickle.UnpicklingError as error:
         raise InputError(f"{path} is damaged or holds pickled code, which is never run. Save a state_dict.") from error
-    except (SafetensorError, OSError, RuntimeError, EOFError, KeyError, IndexError) as error:
+    except Exception as error:  # a damaged pickle may raise anything
         raise InputError(f"{path} cannot be read as weights: {error}") from error
     if isinstance(content, Mapping):
         wrapped = (content.get(name) for name in (*keys, *WRAPPER_KEYS))
         content = next((inner for inner in wrapped if isinstance(inner, Mapping)), content)
     if not isinstance(content, Mapping) or not all(isinstance(value, Tensor) for value in content.values()):
         raise InputError(f"{path} holds no state_dict, bare or under {', '.join(WRAPPER_KEYS)}.")
-    return {_unwrapped(name): tensor for name, tensor in content.items()}
+    return {_unwrapped(str(name)): tensor for name, tensor in content.items()}
 
 
 def _unwrapped(name: str) -> str:
