@@ -1,11 +1,15 @@
 """Each session installs what it needs, then calls `mfcn` or a checker. Arguments after `--` are passed on."""
 
+import shutil
 from pathlib import Path
 
 import nox
 
 nox.options.sessions = ["lint", "typecheck", "tests"]
 nox.options.reuse_venv = "yes"
+
+BASICSR = "basicsr-1.4.2"
+HALIDE_PYTHON = "3.13"  # the last that it has a wheel for
 
 
 def _mfcn(session: nox.Session, *arguments: str) -> None:
@@ -14,9 +18,12 @@ def _mfcn(session: nox.Session, *arguments: str) -> None:
 
 
 def _install_basicsr(session: nox.Session) -> None:
-    # Its own build would fetch a second torch.
-    session.install("setuptools", "wheel", "cython", "opencv-python-headless")
-    session.install("--no-deps", "--no-build-isolation", "basicsr==1.4.2")
+    """Put its source on the path, since its `setup.py` fails from Python 3.13 on."""
+    session.install("opencv-python-headless", "unearth")
+    folder = Path(session.create_tmp()).absolute()
+    session.run("unearth", BASICSR.replace("-", "=="), "--download", str(folder), silent=True)
+    shutil.unpack_archive(folder / f"{BASICSR}.tar.gz", folder, filter="data")
+    session.env["PYTHONPATH"] = str(folder / BASICSR)
 
 
 @nox.session
@@ -48,9 +55,16 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", "-n", "2", "-m", "not parity and not extras", *session.posargs)
 
 
+@nox.session(python=HALIDE_PYTHON)
+def halide(session: nox.Session) -> None:
+    """Run the tests of the engine `halide`, which `tests` skips on a newer Python."""
+    session.install(".", "hypothesis", "pytest", "pytest-xdist")
+    session.run("pytest", "-n", "2", "tests/test_halide.py", "tests/test_training.py", "-k", "halide", *session.posargs)
+
+
 @nox.session
 def parity(session: nox.Session) -> None:
-    """Compare with the unmodified modules of basicsr 1.4.2, which builds up to Python 3.12."""
+    """Compare with the unmodified modules of basicsr 1.4.2."""
     session.install(".", "pytest")
     _install_basicsr(session)
     session.run("pytest", "tests/test_basicsr.py", *session.posargs)
@@ -63,7 +77,7 @@ def extras(session: nox.Session) -> None:
     session.run("pytest", "tests/test_extras.py", *session.posargs)
 
 
-@nox.session
+@nox.session(python=HALIDE_PYTHON)
 def perf(session: nox.Session) -> None:
     """Time the product beside its alternatives."""
     session.install(".[perf]")

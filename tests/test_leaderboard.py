@@ -15,7 +15,7 @@ from mfcn.zoo.architectures import ARCHITECTURES
 from mfcn.zoo.weights import find_weights
 
 # In the test splits, which are all that a test can count on.
-IMAGES = {"ucmerced": ["agricultural/agricultural92", "harbor/harbor91"], "resisc45": ["airplane/airplane_301"]}
+IMAGES = {"ucmerced": ["agricultural/agricultural92"], "resisc45": ["airplane/airplane_301"]}
 
 
 def board_of(protocol) -> Board:

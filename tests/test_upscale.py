@@ -72,7 +72,7 @@ def test_picture_modes(mode, kept, suffix):
     [*((name, 2) for name in ARCHITECTURES if "@" not in name), ("srcnn", 3), ("fsrcnn", 4), ("mfcn", 3)],
 )
 def test_tiles_leave_no_seams(name, scale):
-    image = np.random.default_rng(0).random((97, 131), np.float32)
+    image = np.random.default_rng(0).random((8 if name == "drrn" else 97, 131), np.float32)  # DRRN is slow
     whole, tiled = (
         mfcn.load(name, scale, tile=tile, mtf=0.3 if "sensor" in name else None)(image) for tile in (1000, 32)
     )

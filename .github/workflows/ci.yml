@@ -10,10 +10,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: bash .ci/run
         env:
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+          UV_TORCH_BACKEND: cpu
       - if: always() && hashFiles('runs/ci/*/check.md') != ''
         run: cat runs/ci/*/check.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()

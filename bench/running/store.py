@@ -4,7 +4,6 @@ A description can miss a change, so whoever takes a piece from here first checks
 """
 
 from pathlib import Path
-from typing import TypeVar
 
 import pydantic_core
 from pydantic import TypeAdapter, ValidationError
@@ -14,8 +13,6 @@ from mfcn.bench.running.worker import Method
 from mfcn.imaging.pictures import Picture, encode_picture
 from mfcn.support.files import code_fingerprint, digest, write_file
 from mfcn.support.ownership import RUN_MARK
-
-Kind = TypeVar("Kind")
 
 
 class Store:
@@ -28,7 +25,7 @@ class Store:
         protocol = method.protocol
         return digest(kind, self._setting, protocol, protocol.version, method.scale, method.fingerprint, particulars)
 
-    def get(self, key: str, kind: type[Kind]) -> Kind | None:
+    def get[Kind](self, key: str, kind: type[Kind]) -> Kind | None:
         try:
             return TypeAdapter(kind).validate_json((self.folder / RUN_MARK / f"{key}.json").read_bytes())
         except (FileNotFoundError, ValidationError):

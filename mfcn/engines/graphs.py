@@ -2,17 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 WARM_UP_CALLS = 3
 KEPT_GRAPHS = 16  # over all networks and shapes
-Result = TypeVar("Result")
 
 
-def capture(work: Callable[[], Result], pool: Any = None) -> tuple[torch.cuda.CUDAGraph, Result]:
+def capture[Result](work: Callable[[], Result], pool: Any = None) -> tuple[torch.cuda.CUDAGraph, Result]:
     """A graph of `work`, and the result that each replay overwrites. It takes its memory from `pool`, if given."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())

@@ -54,7 +54,7 @@ def _halide(network: nn.Module, dtype: torch.dtype) -> nn.Module:
 EAGER = Engine("eager")
 HALIDE = Engine(
     "halide",
-    "a CPU, fp32 and the package halide",
+    "a CPU, fp32 and the package halide, which installs on Python 3.13",
     _has_halide,
     _halide,
     _halide,

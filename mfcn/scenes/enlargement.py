@@ -125,7 +125,7 @@ class Enlargement:
         row, column, height, width = (top + bottom) // 2, (left + right) // 2, *self.scene.shape[1:]
         return Box(*(edge // ratio for edge in Box(row, column, row, column).grown(128 * ratio, height, width)))
 
-    def __iter__(self) -> Generator[Piece, None, None]:
+    def __iter__(self) -> Generator[Piece]:
         with ExitStack() as stack:
             streams = [stack.enter_context(closing(each.windows(self.area, ratio))) for each, ratio in self._parts]
             for results in zip(*streams, strict=True):

@@ -122,7 +122,7 @@ class Enlarger:
                 np.copyto(band, repeated(stored, self.scale), where=repeated(~valid, self.scale))
         return output
 
-    def windows(self, area: Box, ratio: int) -> Generator[tuple[Window, np.ndarray], None, None]:
+    def windows(self, area: Box, ratio: int) -> Generator[tuple[Window, np.ndarray]]:
         """Each window that touches `area`, whose grid is `ratio` times as fine, with its enlargement."""
         every = tiles(*self.scene.shape[1:], self.tile, self.margin)
         wanted = (tile for tile in every if tile.inner.scaled(ratio).overlap(area))

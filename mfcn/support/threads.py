@@ -3,15 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], ahead: int, threads: int = 1
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """`map`, in order, with at most `ahead` results being made or waiting."""
     pool = ThreadPoolExecutor(threads)
     waiting: deque[Future[Result]] = deque()

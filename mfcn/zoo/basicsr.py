@@ -1,4 +1,4 @@
-"""Networks from a BasicSR option file, built by the user's own installation of basicsr.
+"""Networks from a BasicSR option file, built by the user's own copy of basicsr.
 
 `import basicsr` pulls in its whole training stack, and fails beside current torchvision. So its files are run
 one by one, unmodified, with the package's `__init__` files skipped and nothing put in `sys.modules`.
@@ -18,7 +18,6 @@ from torch import nn
 from mfcn.support.errors import InputError, unknown
 from mfcn.support.settings import plain_numbers, read_yaml
 
-INSTALL = "pip install wheel cython opencv-python-headless && pip install --no-deps --no-build-isolation basicsr==1.4.2"
 VIDEO_ONLY = {"torchvision", "distutils.version", "basicsr.ops.dcn"}  # imported for deformable convolution alone
 
 
@@ -30,7 +29,10 @@ class _NotLoaded:
 def _root() -> Path:
     spec = importlib.util.find_spec("basicsr")
     if spec is None or not spec.submodule_search_locations:
-        raise InputError(f"A BasicSR option file needs basicsr. Up to Python 3.12: {INSTALL}")
+        raise InputError(
+            "A BasicSR option file needs basicsr. Put a clone of BasicSR on PYTHONPATH, and pip install "
+            "opencv-python-headless."
+        )
     return Path(spec.submodule_search_locations[0])
 
 
