@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import os
 import random
 import shutil
 import signal
@@ -103,13 +104,16 @@ def test_an_edit_gives_what_a_fresh_folder_gives_and_fails_the_gate(cli, tiles, 
 
 def test_a_module_that_a_notebook_imported_is_read_again_and_left_alone(tiles, monkeypatch):
     write("notebook_helper.py", "OFFSET = 0.01")
+    os.utime("notebook_helper.py", (0, 1000.1))
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     imported, path = importlib.import_module("notebook_helper"), list(sys.path)
+    os.utime(imported.__spec__.cached, (0, 1000.2))
     model = model_file("net", "return up + notebook_helper.OFFSET")
     write("net.py", "import notebook_helper\n" + Path("net.py").read_text())
     before = psnrs(bench(datasets=tiles, models=model))
     write("notebook_helper.py", "OFFSET = 0.05")
+    os.utime("notebook_helper.py", (0, 1000.3))  # within one second, and of one size: Python sees no change
     assert psnrs(bench(datasets=tiles, models=model)) != before
     assert sys.modules.pop("notebook_helper") is imported and sys.path == path
 

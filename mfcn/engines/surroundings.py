@@ -49,10 +49,10 @@ def drop_stale_bytecode() -> None:
     modules = _take_users_modules()
     sys.modules.update(modules)
     for module in modules.values():
-        with suppress(OSError, TypeError):
-            bytecode = Path(vars(module).get("__cached__"))  # type: ignore[arg-type]
-            if bytecode.stat().st_mtime_ns <= Path(_file_of(module)).stat().st_mtime_ns:
-                bytecode.unlink()
+        cached = getattr(getattr(module, "__spec__", None), "cached", None)
+        with suppress(OSError):
+            if cached and Path(cached).stat().st_mtime_ns <= Path(_file_of(module)).stat().st_mtime_ns:
+                Path(cached).unlink()
 
 
 @contextmanager

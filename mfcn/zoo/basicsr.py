@@ -47,7 +47,7 @@ def _definition(package: str, name: str, pattern: str = "*.py") -> Any:
 
 def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
     if level:
-        name = importlib.util.resolve_name("." * level + name, globals["__package__"])
+        name = importlib.util.resolve_name("." * level + name, globals["__spec__"].parent)
     if name in VIDEO_ONLY:
         return types.SimpleNamespace(**dict.fromkeys(fromlist or (), _NotLoaded))
     if name == "basicsr.utils":

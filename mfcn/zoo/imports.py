@@ -4,7 +4,8 @@ import ast
 import sys
 import types
 from importlib import invalidate_caches
-from importlib.util import find_spec
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
 from mfcn.support.files import digest
@@ -51,8 +52,9 @@ def run_file(path: Path) -> types.ModuleType:
         sys.path.insert(1, str(root))
     # What its neighbours import from the top of a clone must not hide anything that is installed.
     sys.path += [str(parent) for parent in path.parents[:HIGHEST_ROOT] if (parent / ".git").exists()][:1]
-    module = types.ModuleType(f"mfcn_factory_{digest(path.parent, path.name)}")
-    module.__file__, module.__package__ = str(path), _package(path.parent, levels) if levels else None
-    sys.modules[module.__name__] = module
+    package = f"{_package(path.parent, levels)}." if levels else ""
+    name = f"{package}mfcn_factory_{digest(path.parent, path.name)}"
+    sys.modules[name] = module = module_from_spec(ModuleSpec(name, SourceFileLoader(name, str(path))))
+    module.__file__ = str(path)
     exec(compile(tree, module.__file__, "exec"), vars(module))
     return module
