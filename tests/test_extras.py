@@ -1,3 +1,5 @@
+from importlib.metadata import distribution
+
 import numpy as np
 import pytest
 import torch
@@ -22,7 +24,10 @@ def test_spandrel_loads_bare_weights(tiles):
 
 
 def test_lpips_equals_its_authors_code(tiles):
-    oracle = pytest.importorskip("lpips").LPIPS(net="vgg", pnet_rand=True, verbose=False)
+    oracle = pytest.importorskip("lpips").LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
+    # Its own loading fails on torch 2.16, as the file is from before 1.6.
+    heads = distribution("lpips").locate_file("lpips/weights/v0.1/vgg.pth")
+    oracle.load_state_dict(torch.load(heads, map_location="cpu", weights_only=False), strict=False)
     backbone = load_file(pytest.importorskip("huggingface_hub").hf_hub_download(BACKBONE, "model.safetensors"))
     oracle.net.load_state_dict(
         {name: backbone["features." + name.partition(".")[2]] for name in oracle.net.state_dict()}
