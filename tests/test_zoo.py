@@ -114,6 +114,19 @@ def test_a_rate_that_diverges_loses_the_search(cli, monkeypatch):
     assert read_card(Path("zoo/fsrcnn-x2.safetensors")).training.settings["rate"] == 6e-3
 
 
+def test_a_winning_rate_that_diverges_in_the_long_run_gives_way_to_the_next(cli, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "medium", SharedBudget(rate_factors=(1e4, 1)))
+    call = SEARCH.replace("--steps 24", "--steps 12").split()  # a trial's one step is too few to blow up
+    assert cli(*call)[0] == 0
+    log = Path("zoo/rates/fsrcnn-60.log.csv")
+    log.write_text(log.read_text().rpartition(",")[0] + ",99\n")
+    for _again in range(2):
+        Path("zoo/fsrcnn-x4.safetensors").unlink()
+        status, output = cli(*call)
+        assert status == 0 and "diverged at 60" in output
+        assert read_card(Path("zoo/fsrcnn-x4.safetensors")).training.settings["rate"] == 6e-3
+
+
 def test_repeats_share_the_rate_of_their_first_run_and_continue(cli):
     call = "train zoo --out zoo --budget medium --repeats --only MFCN --dataset tiles --steps 2 --batch 1 --patch 12"
     assert cli(*call.split())[0] == 0

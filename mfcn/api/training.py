@@ -17,7 +17,7 @@ from mfcn.support.progress import notice
 from mfcn.training.bundle import Zoo
 from mfcn.training.job import TrainingJob
 from mfcn.training.progress import Log
-from mfcn.training.rates import with_best_rate
+from mfcn.training.rates import train_at_best_rate
 from mfcn.training.repeats import repeated_jobs, repeats_of
 from mfcn.training.trainer import run_job
 
@@ -49,7 +49,7 @@ def train_zoo(
     zoo = Zoo(Path(folder), budget, **options)
     jobs = repeated_jobs(zoo, only) if repeats else list(zoo.jobs(only))
     for job in zoo.lacking(jobs):
-        _run(with_best_rate(zoo, job))
+        train_at_best_rate(zoo, job, _run)
     if repeats:
         for repeat in chain.from_iterable(map(repeats_of, jobs)):
             if not zoo.is_done(repeat):

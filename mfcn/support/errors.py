@@ -13,6 +13,10 @@ class ModelError(RuntimeError):
     """A model could not do its work (exit status 1)."""
 
 
+class DivergenceError(ModelError):
+    """Training blew up, which a lower rate may mend."""
+
+
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     """The error for a `name` that is no `kind` of the `valid` ones, with the nearest of those."""
     choices = list(valid)

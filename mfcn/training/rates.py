@@ -1,14 +1,18 @@
 """The small search for a learning rate, which is the same for every network that is compared."""
 
 import math
+from collections.abc import Callable
+from itertools import pairwise
 
-from mfcn.support.errors import ModelError
+from mfcn.support.errors import DivergenceError, ModelError
+from mfcn.support.files import write_file
 from mfcn.support.progress import notice
 from mfcn.training.bundle import Zoo
 from mfcn.training.job import TrainingJob
-from mfcn.training.progress import last_validation
+from mfcn.training.progress import Log, last_validation, state_path
 from mfcn.training.trainer import run_job
 
+FOLDER = "rates"
 TRIAL_SCALE = 3  # of a network that has weights for each scale; its rate serves them all
 TRIAL_SHARE = 1 / 12  # of the budget's steps
 
@@ -19,7 +23,7 @@ def _trial(job: TrainingJob, rate: float) -> TrainingJob:
             "rate": rate,
             "steps": math.ceil(job.settled_recipe().steps * TRIAL_SHARE),
             "scales": job.scales if len(job.scales) > 1 else [TRIAL_SCALE],
-            "out": job.out.parent / "rates" / f"{job.model}-{rate:g}.safetensors",
+            "out": job.out.parent / FOLDER / f"{job.model}-{rate:g}.safetensors",
         }
     )
 
@@ -29,21 +33,40 @@ def _score(zoo: Zoo, trial: TrainingJob) -> float:
     if not zoo.is_done(trial):
         try:
             run_job(trial)
-        except ModelError:  # it diverged, which is an answer too
+        except ModelError:  # it diverged or gave no finite output, which is an answer too
             return -math.inf
     return last_validation(trial.out)
 
 
-def with_best_rate(zoo: Zoo, job: TrainingJob) -> TrainingJob:
-    """A `job` of `zoo`, with the rate whose short trial scores highest on validation.
-
-    The trials are kept in the folder `rates` beside the job's checkpoint.
-    """
+def _best_first(zoo: Zoo, job: TrainingJob) -> list[TrainingJob]:
+    """`job` at each rate that it may take, by the validation scores of their trials."""
     rates = zoo.rates_to_try(job)
     if len(rates) == 1:
-        return job
+        return [job]
     scores = {rate: _score(zoo, _trial(job, rate)) for rate in rates}
-    best = max(scores, key=scores.__getitem__)
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     found = ", ".join(f"{score:.3f} dB at {rate:g}" for rate, score in scores.items())
-    notice(f"Rates for {job.model}: {found}. Taking {best:g}.")
-    return job.model_copy(update={"rate": best})
+    notice(f"Rates for {job.model}: {found}. Taking {ranked[0]:g}.")
+    return [job.model_copy(update={"rate": rate}) for rate in ranked]
+
+
+def train_at_best_rate(zoo: Zoo, job: TrainingJob, train: Callable[[TrainingJob], Log]) -> Log:
+    """Train at the rate whose short trial scores highest on validation, or at the next if the long run diverges.
+
+    Args:
+        zoo: Says which rates are tried. The trials are kept in the folder `rates` within its own.
+        job: One of the zoo's.
+        train: Carries out the long run.
+    """
+    candidates = _best_first(zoo, job)
+    for candidate, following in pairwise(candidates):
+        # Without this note, a call that is repeated could not continue the run at the next rate.
+        note = job.out.parent / FOLDER / f"{job.out.stem}-{candidate.rate:g}.diverged.txt"
+        if job.overwrite or not note.exists():
+            try:
+                return train(candidate)
+            except DivergenceError as error:
+                state_path(job.out).unlink(missing_ok=True)
+                write_file(note, f"{error}\n")
+        notice(f"{job.out.stem} diverged at {candidate.rate:g}. Taking {following.rate:g}.")
+    return train(candidates[-1])

@@ -24,7 +24,7 @@ from mfcn.models.card import Budget, Card, Training, behave_alike
 from mfcn.models.checkpoints import save_checkpoint
 from mfcn.models.contract import Contract
 from mfcn.support.allocator import reuse_freed_memory
-from mfcn.support.errors import InputError, ModelError
+from mfcn.support.errors import DivergenceError, InputError
 from mfcn.support.files import digest, require_new
 from mfcn.support.ownership import exclusive
 from mfcn.support.progress import notice, progress_bar
@@ -167,7 +167,7 @@ class Trainer:
         is_sane = math.isfinite(error) and error <= progress.error_limit
         if not is_sane or dropped > CHECK_EVERY + MOST_DROPPED_SHARE * progress.step:
             kept = state_path(self.job.out)
-            raise ModelError(
+            raise DivergenceError(
                 f"Training diverged by step {progress.step}: the mean error is {error:.3g} of the pixel range, and "
                 f"{dropped} batches overflowed. The last good state is in {kept}. "
                 "Start again with a lower --rate and --overwrite."
