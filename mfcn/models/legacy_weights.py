@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.serialization import MAGIC_NUMBER
 
-MAGIC_NUMBER = 0x1950A86A20F9469CFC6C
 LENGTH_BYTES = 8
 STORAGE_TYPES = {
     "DoubleStorage": torch.float64,
@@ -78,6 +78,7 @@ def _with_tensors(content: Any, storages: dict[str, Tensor], depth: int) -> Any:
     if isinstance(content, _View):
         return storages[content.storage].as_strided(content.size, content.stride, content.offset)
     if isinstance(content, dict) and depth:
+        # Not `content.items()`: a pickle can set an attribute of that name.
         return {name: _with_tensors(inner, storages, depth - 1) for name, inner in dict.items(content)}
     return content
 
