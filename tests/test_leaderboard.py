@@ -16,6 +16,7 @@ from mfcn.zoo.weights import find_weights
 
 # In the test splits, which are all that a test can count on.
 IMAGES = {"ucmerced": ["agricultural/agricultural92"], "resisc45": ["airplane/airplane_301"]}
+STORED_SETS = [(protocol, source) for protocol, sources in BOARDS.items() for source in sources]
 
 
 def board_of(protocol) -> Board:
@@ -33,10 +34,14 @@ def test_every_model_is_there_at_each_of_its_scales(protocol):
 
 
 @pytest.mark.data
-@pytest.mark.parametrize(("protocol", "source"), [(name, each) for name, sets in BOARDS.items() for each in sets])
-def test_stored_scores_are_what_the_models_give(protocol, source):
+@pytest.mark.parametrize("place", range(len(STORED_SETS)), ids=lambda place: "-".join(STORED_SETS[place]))
+def test_stored_scores_are_what_the_models_give(place):
+    protocol, source = STORED_SETS[place]
     board, images = board_of(protocol), IMAGES[source.partition(":")[0]]
-    fresh = score_afresh(protocol, source, images, list(ARCHITECTURES))
+    # DRRN takes longer than all others together, and has one checkpoint for every scale, so each set checks one.
+    drrn = {"source": "drrn", "scales": 2 + place % 3}
+    fresh = score_afresh(protocol, source, images, [drrn if name == "drrn" else name for name in ARCHITECTURES])
+    assert [case.scale for case in fresh if case.model == "drrn"] == [drrn["scales"]]
     assert len(fresh) > 55 and not [case.name for case in fresh if not is_borne_out(board, case, images)]
     fresh[0].scores["psnr"][0] += 0.01
     assert not is_borne_out(board, fresh[0], images)

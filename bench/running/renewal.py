@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 
@@ -35,7 +36,9 @@ def _require_whole(run: Run) -> Run:
     return run
 
 
-def score_afresh(protocol: str, source: str, images: Sequence[str], models: Sequence[str]) -> list[Case]:
+def score_afresh(
+    protocol: str, source: str, images: Sequence[str], models: Sequence[str | dict[str, Any]]
+) -> list[Case]:
     """The cases of `models` on those `images` of the named set `source`, with no figures and no timing."""
     with TemporaryDirectory() as scratch, progress_bar("Checking", None) as bar:
         write_file(split := Path(scratch, "images.txt"), "\n".join(images))
