@@ -34,14 +34,15 @@ def test_every_model_is_there_at_each_of_its_scales(protocol):
 
 
 @pytest.mark.data
-@pytest.mark.parametrize("place", range(len(STORED_SETS)), ids=lambda place: "-".join(STORED_SETS[place]))
-def test_stored_scores_are_what_the_models_give(place):
-    protocol, source = STORED_SETS[place]
+@pytest.mark.parametrize(
+    ("protocol", "source", "drrn_scale"), [(*each, 2 + i % 3) for i, each in enumerate(STORED_SETS)]
+)
+def test_stored_scores_are_what_the_models_give(protocol, source, drrn_scale):
     board, images = board_of(protocol), IMAGES[source.partition(":")[0]]
     # DRRN takes longer than all others together, and has one checkpoint for every scale, so each set checks one.
-    drrn = {"source": "drrn", "scales": 2 + place % 3}
+    drrn = {"source": "drrn", "scales": drrn_scale}
     fresh = score_afresh(protocol, source, images, [drrn if name == "drrn" else name for name in ARCHITECTURES])
-    assert [case.scale for case in fresh if case.model == "drrn"] == [drrn["scales"]]
+    assert [case.scale for case in fresh if case.model == "drrn"] == [drrn_scale]
     assert len(fresh) > 55 and not [case.name for case in fresh if not is_borne_out(board, case, images)]
     fresh[0].scores["psnr"][0] += 0.01
     assert not is_borne_out(board, fresh[0], images)

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import REPOSITORY, read, save
 
 import mfcn
+from mfcn.baselines.fsrcnn import FSRCNN
 from mfcn.models.card import read_card
 from mfcn.training import trainer
 from mfcn.training.budgets import BUDGETS, SharedBudget
@@ -120,11 +122,24 @@ def test_a_winning_rate_that_diverges_in_the_long_run_gives_way_to_the_next(cli,
     assert cli(*call)[0] == 0
     log = Path("zoo/rates/fsrcnn-60.log.csv")
     log.write_text(log.read_text().rpartition(",")[0] + ",99\n")
+    noted_at = set()
     for _again in range(2):
         Path("zoo/fsrcnn-x4.safetensors").unlink()
         status, output = cli(*call)
         assert status == 0 and "diverged at 60" in output
         assert read_card(Path("zoo/fsrcnn-x4.safetensors")).training.settings["rate"] == 6e-3
+        noted_at.add(Path("zoo/rates/fsrcnn-x4-60.diverged.txt").stat().st_mtime_ns)
+    assert len(noted_at) == 1  # so it was not tried again
+
+
+def test_a_trial_that_runs_out_of_memory_stops_the_search(cli, monkeypatch):
+    def run_out(*arguments):
+        raise torch.OutOfMemoryError("out of memory")
+
+    forward = FSRCNN.forward
+    monkeypatch.setattr(FSRCNN, "forward", lambda self, low: (run_out if len(low) == 4 else forward)(self, low))
+    status, output = cli(*SEARCH.split(), "--engine", "eager")
+    assert status == 1 and "smaller --batch" in output and "Taking" not in output
 
 
 def test_repeats_share_the_rate_of_their_first_run_and_continue(cli):

@@ -14,7 +14,7 @@ class ModelError(RuntimeError):
 
 
 class DivergenceError(ModelError):
-    """Training blew up, which a lower rate may mend."""
+    """Training blew up, or a model's output is not finite."""
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable
 from itertools import pairwise
 
-from mfcn.support.errors import DivergenceError, ModelError
+from mfcn.support.errors import DivergenceError
 from mfcn.support.files import write_file
 from mfcn.support.progress import notice
 from mfcn.training.bundle import Zoo
 from mfcn.training.job import TrainingJob
-from mfcn.training.progress import Log, last_validation, state_path
+from mfcn.training.progress import last_validation, state_path
 from mfcn.training.trainer import run_job
 
 FOLDER = "rates"
-TRIAL_SCALE = 3  # of a network that has weights for each scale; its rate serves them all
+TRIAL_SCALE = 3  # of a network that has weights for each scale; its trials rank the rates for them all
 TRIAL_SHARE = 1 / 12  # of the budget's steps
 
 
@@ -33,7 +33,7 @@ def _score(zoo: Zoo, trial: TrainingJob) -> float:
     if not zoo.is_done(trial):
         try:
             run_job(trial)
-        except ModelError:  # it diverged or gave no finite output, which is an answer too
+        except DivergenceError:  # an answer too, unlike other failures, such as running out of memory
             return -math.inf
     return last_validation(trial.out)
 
@@ -50,7 +50,7 @@ def _best_first(zoo: Zoo, job: TrainingJob) -> list[TrainingJob]:
     return [job.model_copy(update={"rate": rate}) for rate in ranked]
 
 
-def train_at_best_rate(zoo: Zoo, job: TrainingJob, train: Callable[[TrainingJob], Log]) -> Log:
+def train_at_best_rate(zoo: Zoo, job: TrainingJob, train: Callable[[TrainingJob], object]) -> None:
     """Train at the rate whose short trial scores highest on validation, or at the next if the long run diverges.
 
     Args:
@@ -62,11 +62,14 @@ def train_at_best_rate(zoo: Zoo, job: TrainingJob, train: Callable[[TrainingJob]
     for candidate, following in pairwise(candidates):
         # Without this note, a call that is repeated could not continue the run at the next rate.
         note = job.out.parent / FOLDER / f"{job.out.stem}-{candidate.rate:g}.diverged.txt"
-        if job.overwrite or not note.exists():
+        if job.overwrite:
+            note.unlink(missing_ok=True)
+        if not note.exists():
             try:
-                return train(candidate)
-            except DivergenceError as error:
+                train(candidate)
+                return
+            except DivergenceError:
                 state_path(job.out).unlink(missing_ok=True)
-                write_file(note, f"{error}\n")
+                write_file(note, f"{job.out.stem} diverged at this rate. Delete this file to try the rate again.\n")
         notice(f"{job.out.stem} diverged at {candidate.rate:g}. Taking {following.rate:g}.")
-    return train(candidates[-1])
+    train(candidates[-1])

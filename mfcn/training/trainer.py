@@ -22,9 +22,9 @@ from mfcn.engines.runtime import Runtime, device_name, synchronise
 from mfcn.imaging.degradations import BICUBIC, DegradationRange
 from mfcn.models.card import Budget, Card, Training, behave_alike
 from mfcn.models.checkpoints import save_checkpoint
-from mfcn.models.contract import Contract
+from mfcn.models.contract import Contract, is_out_of_memory
 from mfcn.support.allocator import reuse_freed_memory
-from mfcn.support.errors import DivergenceError, InputError
+from mfcn.support.errors import DivergenceError, InputError, ModelError
 from mfcn.support.files import digest, require_new
 from mfcn.support.ownership import exclusive
 from mfcn.support.progress import notice, progress_bar
@@ -283,4 +283,12 @@ def run_job(job: TrainingJob) -> Log:
         require_new(job.out, job.overwrite)
         loaded = starting_model(job)
         with loaded.surroundings.entered() if loaded.surroundings else nullcontext():
-            return Trainer(job, loaded, team).run()
+            try:
+                return Trainer(job, loaded, team).run()
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise ModelError(
+                    f"Training {job.out.stem} ran out of memory on {team.device}. Free some and repeat the call, or "
+                    "start again with a smaller --batch, --patch or --memory-mb and --overwrite."
+                ) from error
