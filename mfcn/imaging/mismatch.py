@@ -42,7 +42,7 @@ def _other_units(found: np.ndarray, due: np.ndarray, peak: float, error: float, 
 
 
 def _other_order(found: np.ndarray, due: np.ndarray, error: float) -> str | None:
-    distances = np.square(found[:, None] - due[None]).sum(2)
+    distances = ((found[:, None] - due[None]) ** 2).sum(2)  # with np.square, mypy takes 20 s over this line
     if (distances.argmin(1) == np.arange(len(due))).all():
         return None
     from scipy.optimize import linear_sum_assignment
