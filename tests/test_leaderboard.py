@@ -80,7 +80,8 @@ def test_only_images_with_the_stored_pixels_take_stored_scores(data):
     source = data / "UCMerced_LandUse/Images/harbor/harbor91.tif"
     save("own/renamed.png", read(source))
     save("own/changed.png", read(source)[:24, :24])
-    results = bench(datasets="own", leaderboard=True, scales=4, models="bicubic")
+    small_figure = {"image": "changed", "scale": 4}
+    results = bench(datasets="own", leaderboard=True, scales=4, models="bicubic", crops=[small_figure])
     assert "The pixels of 1 of its 2 images" in results.report.read_text() and not results.failures
     run = board_of("y").run
     stored = run.case(Condition("ucmerced", 4), "mfcn").scores["psnr"][

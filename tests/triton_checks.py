@@ -17,6 +17,8 @@ from mfcn.zoo.spec import ModelSpec
 
 def networks(name, dtype):
     plain = require_source(ModelSpec.parse(name), 2).network.eval()
+    if name == "drrn":
+        plain.recursions = 3  # the other 22 run the same layers again
     return plain, Eager(fuse(fold(plain, frozen=True), triton_kernel, dtype), dtype)
 
 
