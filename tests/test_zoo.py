@@ -8,6 +8,7 @@ from helpers import REPOSITORY, read, save
 
 import mfcn
 from mfcn.baselines.fsrcnn import FSRCNN
+from mfcn.bench.scoring.protocols import Protocol
 from mfcn.models.card import read_card
 from mfcn.training import trainer
 from mfcn.training.budgets import BUDGETS, SharedBudget
@@ -130,6 +131,14 @@ def test_a_winning_rate_that_diverges_in_the_long_run_gives_way_to_the_next(cli,
         assert read_card(Path("zoo/fsrcnn-x4.safetensors")).training.settings["rate"] == 6e-3
         noted_at.add(Path("zoo/rates/fsrcnn-x4-60.diverged.txt").stat().st_mtime_ns)
     assert len(noted_at) == 1  # so it was not tried again
+
+
+def test_a_network_that_gives_nan_only_in_validation_has_diverged(cli, monkeypatch):
+    enlarge = Protocol.enlarge
+    monkeypatch.setattr(Protocol, "enlarge", lambda *arguments: enlarge(*arguments) * torch.nan)
+    status, output = cli(*SEARCH.split())
+    assert status == 1 and "lower --rate" in output and "in validation" in output
+    assert len(list(Path("zoo/rates").glob("*.diverged.txt"))) == 2  # each rate had its turn
 
 
 def test_a_trial_that_runs_out_of_memory_stops_the_search(cli, monkeypatch):

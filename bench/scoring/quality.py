@@ -13,7 +13,7 @@ from mfcn.engines.host import exact_float32
 from mfcn.engines.model import Model
 from mfcn.imaging.mismatch import find_mismatch
 from mfcn.imaging.pictures import Picture, read_picture
-from mfcn.support.errors import DivergenceError, InputError, ModelError, describe, listing
+from mfcn.support.errors import InputError, ModelError, NotFiniteError, describe, listing
 
 Producer = Callable[[Batch], Tensor]
 
@@ -34,7 +34,7 @@ def from_model(model: Model, protocol: Protocol) -> Producer:
             raise ModelError(f"{describe(error)} (on {listing(batch.ids, 2)})") from error
         finite = output.sum((1, 2, 3)).isfinite().tolist()
         if broken := [image for image, is_finite in zip(batch.ids, finite, strict=True) if not is_finite]:
-            raise DivergenceError(f"gave NaN or infinity on {listing(broken)}")
+            raise NotFiniteError(f"gave NaN or infinity on {listing(broken)}")
         return protocol.as_saved(output, batch.dtype)
 
     return produce

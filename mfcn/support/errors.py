@@ -13,8 +13,12 @@ class ModelError(RuntimeError):
     """A model could not do its work (exit status 1)."""
 
 
+class NotFiniteError(ModelError):
+    """A model's output has NaN or infinity."""
+
+
 class DivergenceError(ModelError):
-    """Training blew up, or a model's output is not finite."""
+    """Training blew up."""
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:

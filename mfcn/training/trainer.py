@@ -24,7 +24,7 @@ from mfcn.models.card import Budget, Card, Training, behave_alike
 from mfcn.models.checkpoints import save_checkpoint
 from mfcn.models.contract import Contract, is_out_of_memory
 from mfcn.support.allocator import reuse_freed_memory
-from mfcn.support.errors import DivergenceError, InputError, ModelError
+from mfcn.support.errors import DivergenceError, InputError, ModelError, NotFiniteError
 from mfcn.support.files import digest, require_new
 from mfcn.support.ownership import exclusive
 from mfcn.support.progress import notice, progress_bar
@@ -60,6 +60,19 @@ def _deferring_signals() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def _explaining_lack_of_memory(job: TrainingJob, device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise ModelError(
+            f"Training {job.out.stem} ran out of memory on {device}. Free some and repeat the call, or "
+            "start again with a smaller --batch, --patch or --memory-mb and --overwrite."
+        ) from error
 
 
 def _usual_precision(device: torch.device) -> str:
@@ -156,6 +169,12 @@ class Trainer:
             self.progress.signature = self.stepper.signature()
             save_state(self.job.out, self.progress, self.stepper.state())
 
+    def _diverged(self, sign: str) -> DivergenceError:
+        return DivergenceError(
+            f"Training diverged by step {self.progress.step}: {sign}. The last good state is in "
+            f"{state_path(self.job.out)}. Start again with a lower --rate and --overwrite."
+        )
+
     def _check(self, rate: float) -> None:
         """Log the error since the last check, and stop if training has blown up."""
         progress, stepper = self.progress, self.stepper
@@ -166,12 +185,7 @@ class Trainer:
         dropped = int(stepper.dropped.item())
         is_sane = math.isfinite(error) and error <= progress.error_limit
         if not is_sane or dropped > CHECK_EVERY + MOST_DROPPED_SHARE * progress.step:
-            kept = state_path(self.job.out)
-            raise DivergenceError(
-                f"Training diverged by step {progress.step}: the mean error is {error:.3g} of the pixel range, and "
-                f"{dropped} batches overflowed. The last good state is in {kept}. "
-                "Start again with a lower --rate and --overwrite."
-            )
+            raise self._diverged(f"the mean error is {error:.3g} of the pixel range, and {dropped} batches overflowed")
         row = {"step": progress.step, "seconds": round(progress.seconds, 2), "rate": rate, "mae": error * 255}
         progress.log.append({**row, "psnr": None})
 
@@ -185,7 +199,10 @@ class Trainer:
             runtime = Runtime.choose(str(self.team.device), precision, engine)
             stored = replace(self.loaded, network=merge_branches(self.loaded.network))
             degradations = [each.at() for each in self.degradations]
-            psnr = validation_psnr(stored, self.validation, self.job.scales, degradations, runtime)
+            try:
+                psnr = validation_psnr(stored, self.validation, self.job.scales, degradations, runtime)
+            except NotFiniteError as error:
+                raise self._diverged(f"in validation the network {error}") from error
             progress.validations, progress.log[-1]["psnr"] = due, psnr
             self.stepper.release()  # tensors may have moved, and the network have been told another MTF
             notice(f"Step {progress.step}: validation PSNR {psnr:.4f} dB after {progress.seconds:.0f} s")
@@ -281,14 +298,7 @@ def run_job(job: TrainingJob) -> Log:
     reuse_freed_memory()
     with exact_float32(), join_team(job.device) as team, exclusive(job.out) if team.leads else nullcontext():
         require_new(job.out, job.overwrite)
-        loaded = starting_model(job)
-        with loaded.surroundings.entered() if loaded.surroundings else nullcontext():
-            try:
+        with _explaining_lack_of_memory(job, team.device):
+            loaded = starting_model(job)
+            with loaded.surroundings.entered() if loaded.surroundings else nullcontext():
                 return Trainer(job, loaded, team).run()
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-                raise ModelError(
-                    f"Training {job.out.stem} ran out of memory on {team.device}. Free some and repeat the call, or "
-                    "start again with a smaller --batch, --patch or --memory-mb and --overwrite."
-                ) from error
