@@ -227,6 +227,17 @@ def test_what_would_be_damaged_is_refused(cli):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize("value", ["nan", "inf"])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"], ids=["as colour", "band by band"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_model_that_overflows_writes_no_scene(cli, dtype, value):
+    save_raster("in.tif", BANDS.astype(dtype), **UTM)
+    model = model_file("wild", f"up[..., 30, 30] = float('{value}')\nreturn up")
+    status, output = cli("upscale", "in.tif", "out.tif", "--model", model)
+    assert status == 1 and "gave NaN or infinity near row 0, column 0" in output
+    assert not list(Path().glob("*out.tif*"))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits and signals")
 def test_a_full_disk_or_a_kill_leaves_nothing_that_looks_finished():
     save_raster("in.tif", noise(3, 200, 200), **UTM)

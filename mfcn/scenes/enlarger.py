@@ -14,7 +14,7 @@ from mfcn.engines.tiles import Box, Tile, tiles
 from mfcn.imaging.resize import resize
 from mfcn.imaging.values import fill_gaps, repeated, require_declared_fill, to_dtype
 from mfcn.scenes.scene import Scene
-from mfcn.support.errors import ModelError
+from mfcn.support.errors import NotFiniteError
 from mfcn.support.threads import map_ahead
 
 WINDOW_BYTES = 500 << 20
@@ -135,4 +135,4 @@ class Enlarger:
 
 def _require_finite(is_finite: bool, corner: Box) -> None:
     if not is_finite:
-        raise ModelError(f"The model gave NaN or infinity near row {corner.top}, column {corner.left}.")
+        raise NotFiniteError(f"The model gave NaN or infinity near row {corner.top}, column {corner.left}.")

@@ -36,7 +36,8 @@ def signature_of(output: Tensor) -> Signature:
     """Fixed random projections of `output`. Two signatures differ by about as many 8-bit levels as the outputs do."""
     levels = output.detach().cpu().double().flatten().numpy() * 255
     signs = np.random.RandomState(0).choice([-1.0, 1.0], (SIGNATURE_LENGTH, len(levels)))
-    return np.nan_to_num(signs @ levels / len(levels) ** 0.5, posinf=0, neginf=0).round(4).tolist()
+    with np.errstate(invalid="ignore"):  # a model that overflows is refused where it is used, with the place
+        return np.nan_to_num(signs @ levels / len(levels) ** 0.5, posinf=0, neginf=0).round(4).tolist()
 
 
 def _error(output: Tensor, truth: Tensor) -> float:
