@@ -18,6 +18,8 @@ import mfcn
 from mfcn.engines import promotion
 from mfcn.engines.model import Model
 from mfcn.engines.runtime import Runtime
+from mfcn.models.card import read_card
+from mfcn.training import trainer
 from mfcn.zoo.architectures import ARCHITECTURES
 
 hl = pytest.importorskip("halide")
@@ -156,24 +158,45 @@ def test_everything_runs_without_halide(tiles):
     )
 
 
-def test_training_resumes_exactly_and_ends_where_eager_does(tiles, monkeypatch):
-    from mfcn.training import trainer
-
-    options = {"datasets": tiles, "steps": 12, "batch": 3, "patch": 24, "device": "cpu", "precision": "fp32"}
-    logs = [mfcn.train("mfcn-lite", 2, f"{name}.safetensors", engine=name, **options) for name in ("halide", "eager")]
-    assert logs[0]["psnr"].iloc[-1] == pytest.approx(logs[1]["psnr"].iloc[-1], abs=0.02)
+def stop_training_at(last_step, monkeypatch, *arguments, **options):
     draw = trainer.random_numbers
 
     def interrupting(seed, step, batch):
-        if step == 5:
+        if step == last_step:
             signal.raise_signal(signal.SIGINT)
         return draw(seed, step, batch)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(trainer, "random_numbers", interrupting)
-        mfcn.train("mfcn-lite", 2, "broken.safetensors", engine="halide", **options)
+        mfcn.train(*arguments, **options)
+
+
+def test_training_resumes_exactly_and_ends_where_eager_does(tiles, monkeypatch):
+    options = {"datasets": tiles, "steps": 12, "batch": 3, "patch": 24, "device": "cpu", "precision": "fp32"}
+    logs = [mfcn.train("mfcn-lite", 2, f"{name}.safetensors", engine=name, **options) for name in ("halide", "eager")]
+    assert logs[0]["psnr"].iloc[-1] == pytest.approx(logs[1]["psnr"].iloc[-1], abs=0.02)
+    stop_training_at(5, monkeypatch, "mfcn-lite", 2, "broken.safetensors", engine="halide", **options)
     mfcn.train("mfcn-lite", 2, "broken.safetensors", engine="halide", **options)
     torch.testing.assert_close(load_file("broken.safetensors"), load_file("halide.safetensors"), atol=0, rtol=0)
+
+
+def pretend_cpu(monkeypatch, *, has_amx):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": has_amx})
+
+
+@pytest.mark.skipif(not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="needs bfloat16 arithmetic")
+@pytest.mark.parametrize(("has_amx", "precision"), [(True, "bf16"), (False, "fp32")])
+def test_training_leaves_torch_only_without_amx_and_continues_as_it_began(tiles, monkeypatch, has_amx, precision):
+    monkeypatch.setattr(promotion, "WORTH_COMPILING", 1)
+    options = {"datasets": tiles, "steps": 3, "batch": 9, "patch": 48, "device": "cpu"}
+    pretend_cpu(monkeypatch, has_amx=has_amx)
+    mfcn.train("mfcn-lite", 2, "unbroken.safetensors", **options)
+    assert read_card(Path("unbroken.safetensors")).training.settings["precision"] == precision
+    stop_training_at(1, monkeypatch, "mfcn-lite", 2, "moved.safetensors", **options)
+    pretend_cpu(monkeypatch, has_amx=not has_amx)
+    mfcn.train("mfcn-lite", 2, "moved.safetensors", **options)
+    torch.testing.assert_close(load_file("moved.safetensors"), load_file("unbroken.safetensors"), atol=0, rtol=0)
 
 
 @pytest.mark.skipif("avx2" not in hl.get_host_target().to_string(), reason="needs AVX2")

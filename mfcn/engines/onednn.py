@@ -28,6 +28,11 @@ def has_native_bfloat16(device: torch.device) -> bool:
     return is_available(device, torch.bfloat16) and torch.cpu._is_avx512_bf16_supported()
 
 
+def has_bfloat16_matrix_unit() -> bool:
+    """Intel's AMX."""
+    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
+
+
 class OneDnnConvolution(nn.Module):
     def __init__(self, convolution: Convolution, stride: int = 1) -> None:
         super().__init__()

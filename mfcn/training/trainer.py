@@ -11,13 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
 from mfcn.data.dataset import Dataset
-from mfcn.engines import onednn
 from mfcn.engines.folding import merge_branches
 from mfcn.engines.host import exact_float32
-from mfcn.engines.promotion import Promotion
 from mfcn.engines.runtime import Runtime, device_name, synchronise
 from mfcn.imaging.degradations import BICUBIC, DegradationRange
 from mfcn.models.card import Budget, Card, Training, behave_alike
@@ -28,12 +25,12 @@ from mfcn.support.errors import DivergenceError, InputError, ModelError, NotFini
 from mfcn.support.files import digest, require_new
 from mfcn.support.ownership import exclusive
 from mfcn.support.progress import notice, progress_bar
+from mfcn.training.arithmetic import prepare_for_training
 from mfcn.training.corpus import Corpus, Page, Reader, fit_band_ranges
 from mfcn.training.examples import Lesson
 from mfcn.training.job import TrainingJob, architecture_name, open_data, starting_model
 from mfcn.training.patches import random_numbers
 from mfcn.training.progress import Log, Progress, load_state, save_log, save_state, state_path
-from mfcn.training.recipe import Recipe
 from mfcn.training.stepper import Stepper
 from mfcn.training.team import Team, join_team
 from mfcn.training.validation import validation_psnr
@@ -42,8 +39,6 @@ from mfcn.zoo.loaded import LoadedModel
 CHECK_EVERY = 25  # steps between looks at the loss; each one waits for the device
 SAVE_EVERY_SECONDS = 60
 LEAST_VALIDATIONS, STEPS_PER_VALIDATION = 4, 3000
-STEPS_PER_MINUTE = 1000  # roughly
-LEAST_PIXELS_AGAINST_BF16 = 5000  # of a step, as the network takes them
 VISITS_PER_PAGE = 5
 HOST_PAGE_BYTES = 2 << 30
 MOST_DROPPED_SHARE = 0.05
@@ -75,27 +70,6 @@ def _explaining_lack_of_memory(job: TrainingJob, device: torch.device) -> Iterat
         ) from error
 
 
-def _usual_precision(device: torch.device) -> str:
-    return "fp16" if device.type == "cuda" else "bf16" if onednn.has_native_bfloat16(device) else "fp32"
-
-
-def _prepare(job: TrainingJob, recipe: Recipe, network: nn.Module, device: torch.device) -> tuple[Runtime, nn.Module]:
-    """The module to train, on the engine that compiles where that pays, and else in the device's usual precision."""
-    runtime = Runtime.choose(str(device), job.precision or "fp32", job.engine)
-    if runtime.compiling and not job.compile:
-        side = recipe.patch_for(job.scales) // (1 if Contract.of(network).takes_bicubic else job.scales[0])
-        steps = job.minutes * STEPS_PER_MINUTE if job.minutes else recipe.steps
-        pixels = recipe.batch * side**2
-        if job.precision is None and _usual_precision(device) == "bf16":
-            # That rival is nearly as fast, and faster on small batches, where transforming the weights weighs most.
-            pixels = pixels // 4 if pixels >= LEAST_PIXELS_AGAINST_BF16 else 0
-        if module := Promotion(network.train(), runtime).attempt(steps * pixels / 2):  # twice the kernels to compile
-            return replace(runtime, engine=runtime.compiling), module
-    precision = job.precision or ("fp32" if runtime.is_compiling_named else _usual_precision(device))
-    runtime = Runtime.choose(str(device), precision, job.engine)
-    return runtime, runtime.prepare(network, training=True)
-
-
 def _settled_contract(
     job: TrainingJob, loaded: LoadedModel, training: list[Dataset], degradations: list[DegradationRange]
 ) -> Contract:
@@ -121,33 +95,41 @@ class Trainer:
         readers, self.validation = (
             [Reader(d, contract, job.scales[0]) for d in sets] for sets in (training, validation)
         )
-        self.runtime, module = _prepare(job, recipe, loaded.network, device)
-        self.stepper = Stepper(loaded.network, module, job.scales, recipe, self.runtime, team, job.compile)
         room = torch.cuda.mem_get_info(device)[1] // 4 if device.type == "cuda" else HOST_PAGE_BYTES
         page_bytes = int(job.memory_mb * 2**20) if job.memory_mb else room
-        self.corpus = Corpus(readers, recipe.sizes, self.stepper.patch, page_bytes)
-        choices = job.model_dump(include={"scales", "arguments", "minutes", "seed", "align"})
-        choices |= {"degradations": self.degradations, "pairs": self.corpus.pair_digests}
-        arithmetic = (self.runtime.precision, self.runtime.engine.name)
-        identity = digest(loaded.fingerprint, choices, recipe, arithmetic, self.corpus.digests)
-        self.progress = Progress(identity=identity)
-        if state_path(job.out).exists() and not self._resume() and not job.overwrite:
+        self.corpus = Corpus(readers, recipe.sizes, recipe.patch_for(job.scales), page_bytes)
+        saved = load_state(job.out) if state_path(job.out).exists() else None
+
+        def began_on(runtime: Runtime) -> bool:
+            # Of a copy, since a fingerprint is kept, and the network may import more files once it has run.
+            return saved is not None and saved[0].identity == self._identity(replace(loaded), runtime)
+
+        self.runtime, module = prepare_for_training(job, loaded.network, device, began_on)
+        self.stepper = Stepper(loaded.network, module, job.scales, recipe, self.runtime, team, job.compile)
+        self.progress = Progress(identity=self._identity(loaded, self.runtime))
+        if state_path(job.out).exists() and not (saved and self._resume(*saved)) and not job.overwrite:
             raise InputError(
                 f"{state_path(job.out)} is from a run with other settings, data, code or starting weights. Repeat "
                 "that call to continue it, or pass --overwrite to start again."
             )
 
-    def _resume(self) -> bool:
+    def _identity(self, loaded: LoadedModel, runtime: Runtime) -> str:
+        choices = self.job.model_dump(include={"scales", "arguments", "minutes", "seed", "align"})
+        choices |= {"degradations": self.degradations, "pairs": self.corpus.pair_digests}
+        arithmetic = (runtime.precision, runtime.engine.name)
+        return digest(loaded.fingerprint, choices, self.recipe, arithmetic, self.corpus.digests)
+
+    def _resume(self, saved: Progress, tensors: dict[str, torch.Tensor]) -> bool:
         """Continue from the saved state, if it is of this job and the network still does what it did then."""
-        saved, fresh = load_state(self.job.out), {name: t.clone() for name, t in self.stepper.state().items()}
-        if saved is None or saved[0].identity != self.progress.identity:
+        if saved.identity != self.progress.identity:
             return False
-        self.stepper.restore(saved[1])
-        self.stepper.grow(self._share_done(saved[0]))
-        if not behave_alike(self.stepper.signature(), saved[0].signature):
+        fresh = {name: tensor.clone() for name, tensor in self.stepper.state().items()}
+        self.stepper.restore(tensors)
+        self.stepper.grow(self._share_done(saved))
+        if not behave_alike(self.stepper.signature(), saved.signature):
             self.stepper.restore(fresh)
             return False
-        self.progress = saved[0]
+        self.progress = saved
         self._tell(f"Continuing from step {self.progress.step}.")
         return True
 
