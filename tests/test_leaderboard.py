@@ -11,6 +11,7 @@ from mfcn.bench.leaderboard import BOARDS, Board, read_board
 from mfcn.bench.results import Condition
 from mfcn.bench.running.renewal import is_borne_out, score_afresh
 from mfcn.bench.scoring.protocols import PROTOCOLS
+from mfcn.models.card import behave_alike
 from mfcn.zoo.architectures import ARCHITECTURES
 from mfcn.zoo.weights import find_weights
 
@@ -23,27 +24,37 @@ def board_of(protocol) -> Board:
     return read_board(PROTOCOLS[protocol].record())
 
 
+def scales_of(name):
+    return [scale for scale in (2, 3, 4) if find_weights(name, scale) or not find_weights(name)]
+
+
 @pytest.mark.parametrize("protocol", BOARDS)
 def test_every_model_is_there_at_each_of_its_scales(protocol):
     run = board_of(protocol).run
     for name in ARCHITECTURES:
-        scales = [scale for scale in (2, 3, 4) if find_weights(name, scale) or not find_weights(name)]
-        due = {Condition(dataset, scale) for dataset in BOARDS[protocol] for scale in scales}
+        due = {Condition(dataset, scale) for dataset in BOARDS[protocol] for scale in scales_of(name)}
         assert {case.condition for case in run.cases if case.model == name and case.status == "ok"} == due, name
     assert not any(case.timings for case in run.cases)
 
 
+def test_every_set_was_scored_with_the_same_networks():
+    signatures = {}
+    for case in (case for protocol in BOARDS for case in board_of(protocol).run.cases):
+        assert behave_alike(signatures.setdefault((case.model, case.scale), case.signature), case.signature), case.name
+    assert not behave_alike(signatures["mfcn", 4], signatures["mfcn-a", 4])
+
+
 @pytest.mark.data
-@pytest.mark.parametrize(
-    ("protocol", "source", "drrn_scale"), [(*each, 2 + i % 3) for i, each in enumerate(STORED_SETS)]
-)
-def test_stored_scores_are_what_the_models_give(protocol, source, drrn_scale):
+@pytest.mark.parametrize(("stored_set", "scale"), list(zip(STORED_SETS, (2, 3, 4), strict=True)), ids=str)
+def test_stored_scores_are_what_the_models_give(stored_set, scale):
+    """Each set at one scale, so that every checkpoint runs once. The test above ties the other sets to it."""
+    protocol, source = stored_set
     board, images = board_of(protocol), IMAGES[source.partition(":")[0]]
-    # DRRN takes longer than all others together, and has one checkpoint for every scale, so each set checks one.
-    drrn = {"source": "drrn", "scales": drrn_scale}
-    fresh = score_afresh(protocol, source, images, [drrn if name == "drrn" else name for name in ARCHITECTURES])
-    assert [case.scale for case in fresh if case.model == "drrn"] == [drrn_scale]
-    assert len(fresh) > 55 and not [case.name for case in fresh if not is_borne_out(board, case, images)]
+    names = [name for name in ARCHITECTURES if scale in scales_of(name)]
+    fresh = score_afresh(protocol, source, images, [{"source": name, "scales": scale} for name in names])
+    assert [case.model for case in fresh if is_borne_out(board, case, images)] == names
+    for case in fresh:
+        assert behave_alike(case.signature, board.run.scored(case.condition, case.model).signature), case.name
     fresh[0].scores["psnr"][0] += 0.01
     assert not is_borne_out(board, fresh[0], images)
 
@@ -76,7 +87,9 @@ def test_one_command_puts_a_new_network_in_a_latex_table_of_all(cli, data, monke
 
 
 @pytest.mark.data
-def test_only_images_with_the_stored_pixels_take_stored_scores(data):
+def test_only_images_with_the_stored_pixels_take_stored_scores(data, monkeypatch):
+    for name in set(ARCHITECTURES) - {"bicubic", "mfcn"}:  # each would enlarge the stored image for a figure
+        monkeypatch.delitem(ARCHITECTURES, name)
     source = data / "UCMerced_LandUse/Images/harbor/harbor91.tif"
     save("own/renamed.png", read(source))
     save("own/changed.png", read(source)[:24, :24])

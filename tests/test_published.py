@@ -64,11 +64,15 @@ def test_classic_gives_the_published_bicubic_row(data):
 
 @pytest.mark.parametrize(
     ("name", "published"),
-    [("srcnn", [36.66, 32.75, 30.48]), ("fsrcnn", [37.00, 33.16, 30.71]), ("vdsr", [37.53, 33.66, 31.35])],
+    [
+        ("srcnn", {2: 36.66, 3: 32.75, 4: 30.48}),
+        ("fsrcnn", {2: 37.00, 3: 33.16, 4: 30.71}),
+        ("vdsr", {3: 33.66}),  # one file serves every scale
+    ],
 )
 def test_the_demos_weights_give_their_published_psnr(name, published):
-    cases = run(datasets="set5", models=f"{name}@authors", protocol="classic").cases
-    assert [mean(case, "psnr") for case in cases] == pytest.approx(published, abs=0.015)
+    cases = run(datasets="set5", models=f"{name}@authors", scales=list(published), protocol="classic").cases
+    assert {case.scale: mean(case, "psnr") for case in cases} == pytest.approx(published, abs=0.015)
 
 
 @pytest.mark.parametrize("name", KNOWN)

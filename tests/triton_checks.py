@@ -19,6 +19,8 @@ def networks(name, dtype):
     plain = require_source(ModelSpec.parse(name), 2).network.eval()
     if name == "drrn":
         plain.recursions = 3  # the other 22 run the same layers again
+    if name == "vdsr":
+        del plain.convs[3:]  # the other 16 have the same shape
     return plain, Eager(fuse(fold(plain, frozen=True), triton_kernel, dtype), dtype)
 
 
