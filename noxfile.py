@@ -10,6 +10,7 @@ nox.options.reuse_venv = "yes"
 
 BASICSR = "basicsr-1.4.2"
 HALIDE_PYTHON = "3.13"  # the last that it has a wheel for
+TWO_WORKERS = ("-n", "2", "--dist", "worksteal")  # a file mostly stays with one worker, which builds its fixtures once
 
 
 def _mfcn(session: nox.Session, *arguments: str) -> None:
@@ -50,16 +51,24 @@ def leaderboard(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests."""
+    """Run the tests that have no session of their own."""
     session.install(".[test]")
-    session.run("pytest", "-n", "2", "-m", "not parity and not extras", *session.posargs)
+    session.run("pytest", *TWO_WORKERS, "-m", "not (parity or extras or slow)", *session.posargs)
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """Test a Ray cluster on this machine, and compile the Triton kernel for three generations of GPU."""
+    session.install(".[test]")
+    session.run("pytest", *TWO_WORKERS, "-m", "slow", *session.posargs)
 
 
 @nox.session(python=HALIDE_PYTHON)
 def halide(session: nox.Session) -> None:
     """Run the tests of the engine `halide`, which `tests` skips on a newer Python."""
     session.install(".", "hypothesis", "pytest", "pytest-xdist")
-    session.run("pytest", "-n", "2", "tests/test_halide.py", "tests/test_training.py", "-k", "halide", *session.posargs)
+    files = ["tests/test_halide.py", "tests/test_training.py"]
+    session.run("pytest", *TWO_WORKERS, *files, "-k", "halide", *session.posargs)
 
 
 @nox.session

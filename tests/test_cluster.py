@@ -8,6 +8,8 @@ from helpers import model_file, read, run
 import mfcn
 from mfcn.data import dataset
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def address():

@@ -51,6 +51,8 @@ def test_stored_scores_are_what_the_models_give(stored_set, scale):
     protocol, source = stored_set
     board, images = board_of(protocol), IMAGES[source.partition(":")[0]]
     names = [name for name in ARCHITECTURES if scale in scales_of(name)]
+    if scale != 4:
+        names.remove("drrn")  # it takes as long as all others together, and has one checkpoint for every scale
     fresh = score_afresh(protocol, source, images, [{"source": name, "scales": scale} for name in names])
     assert [case.model for case in fresh if is_borne_out(board, case, images)] == names
     for case in fresh:

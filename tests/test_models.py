@@ -172,9 +172,9 @@ def test_self_ensemble_commutes_with_turning_and_is_marked(tiles):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Triton is built for Linux")
-def test_triton_kernels_in_the_interpreter_and_through_the_compiler():
+@pytest.mark.parametrize("mode", ["interpret", pytest.param("compile", marks=pytest.mark.slow)])
+def test_triton_kernels_without_a_gpu(mode):
     pytest.importorskip("triton")
     script = Path(__file__).with_name("triton_checks.py")
-    for mode, flag in (("interpret", "1"), ("compile", "0")):
-        environment = os.environ | {"TRITON_INTERPRET": flag, "TRITON_CACHE_DIR": str(Path.cwd())}
-        subprocess.run([sys.executable, script, mode], env=environment, check=True)
+    environment = os.environ | {"TRITON_INTERPRET": str(int(mode == "interpret")), "TRITON_CACHE_DIR": str(Path.cwd())}
+    subprocess.run([sys.executable, script, mode], env=environment, check=True)

@@ -21,3 +21,15 @@ jobs:
         with:
           name: sample-runs
           path: runs/ci
+  slow:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version-file: .python-version
+      - run: pip install "nox[uv]" && nox --default-venv-backend uv -s slow
+        env:
+          UV_TORCH_BACKEND: cpu
+          UV_CONSTRAINT: .ci/constraints.txt
