@@ -56,9 +56,9 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", *TWO_WORKERS, "-m", "not (parity or extras or slow)", *session.posargs)
 
 
-@nox.session
+@nox.session(python=HALIDE_PYTHON)
 def slow(session: nox.Session) -> None:
-    """Test a Ray cluster on this machine, and compile the Triton kernel for three generations of GPU."""
+    """Run the tests that start a cluster, or compile kernels for other processors."""
     session.install(".[test]")
     session.run("pytest", *TWO_WORKERS, "-m", "slow", *session.posargs)
 
@@ -68,7 +68,7 @@ def halide(session: nox.Session) -> None:
     """Run the tests of the engine `halide`, which `tests` skips on a newer Python."""
     session.install(".", "hypothesis", "pytest", "pytest-xdist")
     files = ["tests/test_halide.py", "tests/test_training.py"]
-    session.run("pytest", *TWO_WORKERS, *files, "-k", "halide", *session.posargs)
+    session.run("pytest", *TWO_WORKERS, *files, "-k", "halide", "-m", "not slow", *session.posargs)
 
 
 @nox.session

@@ -199,6 +199,7 @@ def test_training_leaves_torch_only_without_amx_and_continues_as_it_began(tiles,
     torch.testing.assert_close(load_file("moved.safetensors"), load_file("unbroken.safetensors"), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("avx2" not in hl.get_host_target().to_string(), reason="needs AVX2")
 def test_the_schedule_for_avx2_on_two_threads(monkeypatch):
     system = "-".join(hl.get_host_target().to_string().split("-")[:3])
@@ -209,6 +210,7 @@ def test_the_schedule_for_avx2_on_two_threads(monkeypatch):
     subprocess.run([sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen], check=True)
 
 
+@pytest.mark.slow
 def test_the_schedule_for_neon_compiles():
     machine, formula = kernels.Machine("arm-64-linux-no_runtime"), ("sigmoid", ("convolution", 0))
     for pipeline, arguments in (

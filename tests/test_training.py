@@ -86,6 +86,7 @@ def test_data_larger_than_memory_is_all_used(tiles):
     assert len(sizes) > 1 and sum(sizes) == size(whole, 0) and max(sizes) < sum(sizes) * 0.7
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -28,7 +28,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version-file: .python-version
+          python-version: "3.13"
       - run: pip install "nox[uv]" && nox --default-venv-backend uv -s slow
         env:
           UV_TORCH_BACKEND: cpu
