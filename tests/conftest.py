@@ -1,7 +1,9 @@
 import functools
 import os
 import shutil
+import signal
 import threading
+from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from helpers import TILES, read, save
 
 import mfcn
 from mfcn.cli import main
+from mfcn.training import trainer
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -71,6 +74,25 @@ def cli(capsys):
         return stop.value.code or 0, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def interrupted_at(monkeypatch):
+    """Within it, training gets a Ctrl+C at that step, and must stop."""
+    draw = trainer.random_numbers
+
+    @contextmanager
+    def interrupted(last_step):
+        def interrupting(seed, step, batch):
+            if step == last_step:
+                signal.raise_signal(signal.SIGINT)
+            return draw(seed, step, batch)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(trainer, "random_numbers", interrupting)
+            yield
+
+    return interrupted
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """The engine `halide` against the networks as they are written."""
 
 import random
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +18,6 @@ from mfcn.engines import promotion
 from mfcn.engines.model import Model
 from mfcn.engines.runtime import Runtime
 from mfcn.models.card import read_card
-from mfcn.training import trainer
 from mfcn.zoo.architectures import ARCHITECTURES
 
 hl = pytest.importorskip("halide")
@@ -158,24 +156,12 @@ def test_everything_runs_without_halide(tiles):
     )
 
 
-def stop_training_at(last_step, monkeypatch, *arguments, **options):
-    draw = trainer.random_numbers
-
-    def interrupting(seed, step, batch):
-        if step == last_step:
-            signal.raise_signal(signal.SIGINT)
-        return draw(seed, step, batch)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(trainer, "random_numbers", interrupting)
-        mfcn.train(*arguments, **options)
-
-
-def test_training_resumes_exactly_and_ends_where_eager_does(tiles, monkeypatch):
+def test_training_resumes_exactly_and_ends_where_eager_does(tiles, interrupted_at):
     options = {"datasets": tiles, "steps": 12, "batch": 3, "patch": 24, "device": "cpu", "precision": "fp32"}
     logs = [mfcn.train("mfcn-lite", 2, f"{name}.safetensors", engine=name, **options) for name in ("halide", "eager")]
     assert logs[0]["psnr"].iloc[-1] == pytest.approx(logs[1]["psnr"].iloc[-1], abs=0.02)
-    stop_training_at(5, monkeypatch, "mfcn-lite", 2, "broken.safetensors", engine="halide", **options)
+    with interrupted_at(5):
+        mfcn.train("mfcn-lite", 2, "broken.safetensors", engine="halide", **options)
     mfcn.train("mfcn-lite", 2, "broken.safetensors", engine="halide", **options)
     torch.testing.assert_close(load_file("broken.safetensors"), load_file("halide.safetensors"), atol=0, rtol=0)
 
@@ -187,13 +173,16 @@ def pretend_cpu(monkeypatch, *, has_amx):
 
 @pytest.mark.skipif(not torch.ops.mkldnn._is_mkldnn_bf16_supported(), reason="needs bfloat16 arithmetic")
 @pytest.mark.parametrize(("has_amx", "precision"), [(True, "bf16"), (False, "fp32")])
-def test_training_leaves_torch_only_without_amx_and_continues_as_it_began(tiles, monkeypatch, has_amx, precision):
+def test_training_leaves_torch_only_without_amx_and_continues_as_it_began(
+    tiles, monkeypatch, interrupted_at, has_amx, precision
+):
     monkeypatch.setattr(promotion, "WORTH_COMPILING", 1)
     options = {"datasets": tiles, "steps": 3, "batch": 9, "patch": 48, "device": "cpu"}
     pretend_cpu(monkeypatch, has_amx=has_amx)
     mfcn.train("mfcn-lite", 2, "unbroken.safetensors", **options)
     assert read_card(Path("unbroken.safetensors")).training.settings["precision"] == precision
-    stop_training_at(1, monkeypatch, "mfcn-lite", 2, "moved.safetensors", **options)
+    with interrupted_at(1):
+        mfcn.train("mfcn-lite", 2, "moved.safetensors", **options)
     pretend_cpu(monkeypatch, has_amx=not has_amx)
     mfcn.train("mfcn-lite", 2, "moved.safetensors", **options)
     torch.testing.assert_close(load_file("moved.safetensors"), load_file("unbroken.safetensors"), atol=0, rtol=0)

@@ -136,15 +136,15 @@ def test_modern_baselines_have_their_published_size(name, scale, thousands):
 
 
 @pytest.mark.skipif(not onednn.is_available(torch.device("cpu"), torch.float32), reason="needs oneDNN")
-@pytest.mark.parametrize("rows", [1, 4, 13])
+@pytest.mark.parametrize("scale", [2, 3])
 @pytest.mark.parametrize("name", TRAINED)
 @torch.no_grad()
-def test_strips_equal_one_pass(name, rows):
-    for scale in (2, 3):
-        network = network_of(name, scale)
-        image = random_image(Contract.of(network).channels, 26, 5)
-        strips = Strips(fold(network, frozen=True), onednn.onednn_kernel, torch.float32)
-        torch.testing.assert_close(strips.in_strips(image, rows), network(image), atol=1e-5, rtol=0)
+def test_strips_equal_one_pass(name, scale):
+    network = network_of(name, scale)
+    image = random_image(Contract.of(network).channels, 26, 5)
+    strips, whole = Strips(fold(network, frozen=True), onednn.onednn_kernel, torch.float32), network(image)
+    for rows in (1, 4, 13):
+        torch.testing.assert_close(strips.in_strips(image, rows), whole, atol=1e-5, rtol=0)
 
 
 def test_bundled_checkpoints_describe_themselves_and_had_one_budget():

@@ -1,4 +1,3 @@
-import signal
 import socket
 import subprocess
 import sys
@@ -52,19 +51,10 @@ def test_a_users_model_learns_and_appears_in_the_benchmark(cli, tiles):
 @pytest.mark.parametrize(
     "options", [{}, {"memory_mb": 0.05}, {"recipe": "paper"}, TOLD], ids=["fast", "paged", "paper", "told"]
 )
-def test_an_interrupted_run_ends_where_an_unbroken_one_would(monkeypatch, options):
+def test_an_interrupted_run_ends_where_an_unbroken_one_would(interrupted_at, options):
     unbroken, log = train("unbroken", **options)
-    draw = trainer.random_numbers
-
-    def interrupting(seed, step, batch):
-        if step == 12:
-            signal.raise_signal(signal.SIGINT)
-        return draw(seed, step, batch)
-
-    monkeypatch.setattr(trainer, "random_numbers", interrupting)
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted_at(12):
         train("broken", **options)
-    monkeypatch.setattr(trainer, "random_numbers", draw)
     assert not Path("broken.safetensors").exists()
     with pytest.raises(mfcn.InputError, match="other settings"):
         train("broken", seed=1, **options)
@@ -197,7 +187,7 @@ def test_patches_are_true_crops_in_all_eight_orientations():
 
 
 @pytest.mark.parametrize("engine", ["eager", "halide"])
-def test_drrn_grows_its_recursions_and_continues_at_the_depth_where_it_stopped(monkeypatch, engine):
+def test_drrn_grows_its_recursions_and_continues_at_the_depth_where_it_stopped(interrupted_at, engine):
     if engine == "halide":
         pytest.importorskip("halide")
     write("two.yaml", "base: growing\nearly_recursions: [1, 2]\nsizes: [1]")
@@ -206,16 +196,8 @@ def test_drrn_grows_its_recursions_and_continues_at_the_depth_where_it_stopped(m
     plain, plain_log = train("plain", **options)
     unbroken, log = train("unbroken", recipe="two.yaml", **options)
     assert not torch.equal(plain["first.weight"], unbroken["first.weight"]) and log[0]["mae"] != plain_log[0]["mae"]
-    draw = trainer.random_numbers
-
-    def interrupting(seed, step, batch):
-        if step in (1, 2):  # as it grows, and between growths
-            signal.raise_signal(signal.SIGINT)
-        return draw(seed, step, batch)
-
-    monkeypatch.setattr(trainer, "random_numbers", interrupting)
-    for _ in range(2):
-        with pytest.raises(KeyboardInterrupt):
+    for step in (1, 2):  # as it grows, and between growths
+        with interrupted_at(step):
             train("broken", recipe="two.yaml", **options)
     torch.testing.assert_close(train("broken", recipe="two.yaml", **options)[0], unbroken, atol=0, rtol=0)
     stored = run(datasets=str(validation), models=["unbroken.safetensors"], scales=2).cases[0]
