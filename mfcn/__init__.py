@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 if Path(__file__).with_name("bench").is_file():
     raise ImportError("This checkout lacks its symbolic links. Run `pip install .`, and work in another folder.")
 
-__version__ = "0.7.5"
+__version__ = "0.7.6"
 __all__ = ["InputError", "ModelError", "Results", "benchmark", "export", "load", "open_run", "train", "upscale"]
 _MODULES = dict.fromkeys(["Results", "benchmark", "open_run"], "measuring") | {"train": "training"}
 _MODULES |= dict.fromkeys(["export", "load", "upscale"], "enlarging")
